@@ -1,0 +1,13 @@
+"""The ready recipes, each with a few made-up rows."""
+
+from importlib.resources import files
+
+from structgen.recipe import Recipe, parse_recipe
+
+DEFAULT = "harry-potter"
+_NAMES = (DEFAULT, "job-adverts", "support-tickets", "orders", "synthetic-reviews", "dates")
+
+
+def gallery() -> dict[str, Recipe]:
+    """Every ready recipe by name, the default first."""
+    return {name: parse_recipe((files(__name__) / f"{name}.toml").read_text(encoding="utf-8")) for name in _NAMES}
