@@ -1,0 +1,266 @@
+"""Pydantic source, statement by statement. Builds the classes that running it would."""
+
+import ast
+import enum
+import threading
+import typing
+import warnings
+from collections import ChainMap
+from typing import Any, ClassVar, Final, get_origin
+
+from pydantic import BaseModel, RootModel
+from typing_extensions import TypeAliasType, TypedDict, is_typeddict
+
+from structgen.errors import SchemaError
+from structgen.schema import names, values
+from structgen.schema.enums import build_enum
+from structgen.schema.errors import located
+from structgen.schema.expressions import Binding, Evaluator, Scope, Shared
+from structgen.schema.limits import FIELD_PARTS, MAX_CLASSES, MAX_TOTAL_PARTS, TOO_LARGE, Refusal, Size
+from structgen.schema.models import Body, build_model, build_typed_dict, finish_model
+from structgen.schema.names import FROM_PYTHON
+from structgen.schema.syntax import TYPE_STATEMENT, parse
+
+# The warning filters and typing's caches belong to the whole process.
+_lock = threading.Lock()
+_RESERVED = frozenset(dir(BaseModel))
+
+
+def read_source(code: str) -> type[BaseModel]:
+    with _lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # To these caches Literal["a", "b"] is Literal["b", "a"], so an earlier text would decide the order.
+        for clear in getattr(typing, "_cleanups", ()):
+            clear()
+        return _Reader().read(parse(code))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.shared = Shared()
+        self.scope: Scope = ChainMap()
+        self.models: list[tuple[type[BaseModel], Body, Size]] = []
+        self.root: tuple[type[BaseModel], int] | None = None
+        self.spent = 0
+
+    def read(self, statements: list[ast.stmt]) -> type[BaseModel]:
+        for node in statements:
+            with located(node.lineno):
+                self._statement(node)
+        if self.root is None:
+            raise SchemaError("The schema has no model. Add one, such as: class Row(BaseModel): name: str")
+        self._finish()
+        root, line = self.root
+        with located(line, f"class {root.__name__}"):
+            root.model_json_schema()  # the prompt needs it, and here a fault still has a line
+        return root
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Import():
+                for alias in node.names:
+                    module = names.module_named(alias.name)
+                    top = alias.name.partition(".")[0]
+                    self.scope[alias.asname or top] = Binding(module if alias.asname else names.Module(top))
+            case ast.ImportFrom():
+                module = names.module_named("." * node.level + (node.module or ""))
+                for alias in node.names:
+                    for name in names.MODULES[module.name] if alias.name == "*" else [alias.name]:
+                        self.scope[alias.asname or name] = Binding(names.member(module.name, name))
+            case ast.ClassDef():
+                self.scope[node.name] = binding = self._class(node, self.scope)
+                if issubclass(binding.value, BaseModel):
+                    self.root = binding.value, node.lineno
+            case ast.Assign(targets=targets, value=value) if all(isinstance(name, ast.Name) for name in targets):
+                self._assign([ast.unparse(name) for name in targets], value, None)
+            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=items)):
+                if len(targets) != len(items) or not all(isinstance(name, ast.Name) for name in targets):
+                    raise Refusal("the names and the values do not pair up. Assign one name a line.")
+                bindings = [self._bind(item, self.scope) for item in items]
+                self.scope.update(zip(map(ast.unparse, targets), bindings, strict=True))
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+                self._assign([name], value, ast.unparse(node.annotation))
+            case ast.AnnAssign():
+                raise Refusal("this field is outside a class. Indent it under a line such as: class Row(BaseModel):")
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "model_rebuild" | "update_forward_refs"), [], keywords)):
+                if not all(isinstance(keyword.value, ast.Constant) for keyword in keywords):
+                    raise Refusal("forward references are resolved without this call. Remove it.")
+            case _:
+                _nothing(node)
+
+    def _assign(self, targets: list[str], node: ast.expr, annotation: str | None) -> None:
+        if annotation == TYPE_STATEMENT:
+            size = Size()
+            value = Evaluator(self.shared, self.scope, size).annotation(node)
+            binding = Binding(TypeAliasType(targets[0], value), self._spend(size))
+        else:
+            binding = self._bind(node, self.scope)
+        self.scope.update(dict.fromkeys(targets, binding))
+        if isinstance(node, ast.Subscript) and _is_subclass(binding.value, RootModel):
+            body = Body(targets[0], node.lineno, (binding.value,), {}, None)
+            self.models.append((binding.value, body, binding.size))
+            self.root = binding.value, node.lineno
+
+    def _bind(self, node: ast.expr, scope: Scope) -> Binding:
+        size = Size()
+        return Binding(Evaluator(self.shared, scope, size).value(node), self._spend(size))
+
+    def _spend(self, size: Size) -> Size:
+        self.spent += size.total
+        if self.spent > MAX_TOTAL_PARTS:
+            raise Refusal(TOO_LARGE)
+        return size
+
+    def _class(self, node: ast.ClassDef, outer: Scope) -> Binding:
+        if len(self.shared.class_members) >= MAX_CLASSES:
+            raise Refusal(f"the schema has more than {MAX_CLASSES} classes, which is the limit. Use fewer.")
+        if getattr(node, "type_params", None):
+            raise Refusal(f"schema text cannot hold generic classes. Write out the type, or {FROM_PYTHON}.")
+        size, scope = Size(), outer.new_child()
+        header = Evaluator(self.shared, outer, size)
+        for decorator in node.decorator_list:
+            if ast.unparse(decorator) not in ("unique", "enum.unique"):
+                raise Refusal(
+                    f"a decorator is code, and schema text is never run. Use a plain BaseModel, or {FROM_PYTHON}.",
+                    decorator.lineno,
+                )
+        bases = tuple(header.value(base) for base in node.bases)
+        body = Body(node.name, node.lineno, bases, header.keywords(node.keywords), ast.get_docstring(node, clean=False))
+        if any(isinstance(base, enum.EnumType) for base in bases) and not body.keywords:
+            built = build_enum(node.name, bases, self._assignments(node, scope, size), body.doc, size)
+            scope.maps[0].clear()
+        elif bases and all(base is TypedDict or is_typeddict(base) for base in bases):
+            if body.keywords.keys() - {"total"}:
+                raise Refusal("a TypedDict takes only total=. Remove the other settings.")
+            self._fields(node, body, scope, size)
+            if body.attributes:
+                raise Refusal("a TypedDict holds only fields without defaults. Make it a BaseModel.")
+            built = build_typed_dict(body)
+        elif bases and all(_is_subclass(base, BaseModel) for base in bases):
+            values.check_class_keywords(body.keywords, size)
+            self._fields(node, body, scope, size)
+            built = build_model(body)
+            self.models.append((built, body, size))
+        else:
+            raise Refusal(
+                f"{node.name} is not a model or an Enum. Write class {node.name}(BaseModel), or {FROM_PYTHON}."
+            )
+        self.shared.class_members[built] = dict(scope.maps[0])
+        return Binding(enum.unique(built) if node.decorator_list else built, self._spend(size))
+
+    def _assignments(self, node: ast.ClassDef, scope: Scope, size: Size) -> list[tuple[str, Any]]:
+        """The body of an Enum or of `class Config`."""
+        found = []
+        for statement in node.body:
+            with located(statement.lineno):
+                match statement:
+                    case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                        scope[name] = binding = self._bind(value, scope)
+                        size.use(binding.size, 0)
+                        found.append((name, binding.value))
+                    case _:
+                        _nothing(statement)
+        return found
+
+    def _fields(self, node: ast.ClassDef, body: Body, scope: Scope, size: Size) -> None:
+        size.add(FIELD_PARTS)
+        # Defaults stay out of `scope`, so that `date: date | None = None` means the type on both sides.
+        with_defaults = scope.new_child()
+        previous = None
+        for statement in node.body:
+            name = _declared_name(statement)
+            label = f'field "{name}"' if name and name not in ("model_config", "Config") else None
+            with located(statement.lineno, label):
+                evaluator = Evaluator(self.shared, scope, size, label)
+                match statement:
+                    case ast.Expr(ast.Constant(str() as doc)) if previous:
+                        body.field_docs[previous] = doc
+                    case _ if name is None:
+                        _nothing(statement)
+                    case ast.ClassDef(name="Config", bases=[], keywords=[], decorator_list=[]):
+                        settings = dict(self._assignments(statement, scope.new_child(), size))
+                        evaluator.note_settings(values.check_config(settings, size))
+                        body.attributes["Config"] = type("Config", (), settings)
+                    case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value) if name == "model_config":
+                        body.attributes[name] = values.check_config(evaluator.value(value), size)
+                        evaluator.note_settings(body.attributes[name])
+                    case _ if name.startswith("__") or (name in _RESERVED and name.startswith(("model_", "_"))):
+                        raise Refusal("Pydantic keeps this name for itself. Rename the field and give it an alias.")
+                    case ast.ClassDef():
+                        scope[name] = self._class(statement, scope)
+                        _check_class_variable(name)
+                    case ast.AnnAssign():
+                        self._field(name, statement, body, evaluator, with_defaults)
+                    case ast.Assign(value=value) if name.startswith("_"):
+                        body.attributes[name] = values.plain(evaluator.value(value))
+                    case _:
+                        raise Refusal(f"it has no type. Write it like {name}: str, with a colon.")
+            previous = name
+
+    def _field(self, name: str, node: ast.AnnAssign, body: Body, evaluator: Evaluator, with_defaults: Scope) -> None:
+        evaluator.size.add(FIELD_PARTS)
+        body.annotations[name] = annotation = evaluator.annotation(node.annotation)
+        body.lines[name] = node.lineno
+        if node.value is None:
+            return
+        binding = self._bind(node.value, with_defaults)
+        evaluator.size.use(binding.size, 0)
+        body.attributes[name] = values.plain(binding.value)
+        if values.is_one_of(get_origin(annotation) or annotation, (ClassVar, Final)):
+            _check_class_variable(name)
+            evaluator.scope[name] = binding
+        elif name not in evaluator.scope and name not in names.WITHOUT_IMPORT:
+            with_defaults[name] = binding
+
+    def _finish(self) -> None:
+        self.shared.at_end = True
+        resolved = {}
+        for later in self.shared.postponed:
+            with located(later.node.lineno, later.label):
+                evaluator = Evaluator(self.shared, later.scope, later.size, later.label)
+                resolved[later.name] = evaluator.annotation(later.node)
+                self._spend(later.size)
+        order, self.spent = [], 0
+        for model, body, size in self.models:
+            with located(body.line, f"class {body.name}"):
+                parts, recursive = size.measure()
+                self._spend(Size(total=parts))
+                # A default that is validated fills in its own defaults, level after level.
+                if recursive and self.shared.validates_defaults:
+                    raise Refusal(f"validate_default may never end in a recursive model. Remove it, or {FROM_PYTHON}.")
+                order.append((parts, model, body))
+        # A model is larger than those it uses, so each one finds them already built.
+        for _, model, body in sorted(order, key=lambda entry: entry[0]):
+            with located(body.line, f"class {body.name}"):
+                finish_model(model, body, resolved)
+
+
+def _nothing(node: ast.stmt) -> None:
+    """Let a docstring, `pass` or `...` through, and refuse every other statement."""
+    if isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        return
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        raise Refusal(
+            f"{node.name} is a function, and schema text is never run, so it cannot hold functions or validators. "
+            f"Remove it, or {FROM_PYTHON}.",
+            min(part.lineno for part in [node, *node.decorator_list]),
+        )
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Name):
+        raise Refusal(f"{node.value.id} has no type. Write a field like {node.value.id}: str, inside a class.")
+    raise Refusal(f"this statement is code, and schema text is never run. Remove it, or {FROM_PYTHON}.")
+
+
+def _declared_name(node: ast.stmt) -> str | None:
+    match node:
+        case ast.ClassDef(name=name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
+            return name
+    return None
+
+
+def _check_class_variable(name: str) -> None:
+    if name in _RESERVED:
+        raise Refusal("Pydantic keeps this name for itself. Rename it.")
+
+
+def _is_subclass(value: Any, parent: type) -> bool:
+    return isinstance(value, type) and issubclass(value, parent)
