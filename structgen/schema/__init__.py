@@ -1,5 +1,7 @@
 """Schema text in, a Pydantic model class out. The text is parsed and never run."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 from structgen.errors import SchemaError
@@ -9,8 +11,14 @@ from structgen.schema.text import unwrap
 __all__ = ["load_schema"]
 
 
-def load_schema(text: str) -> type[BaseModel]:
-    """Read Pydantic source, whose last model is the root."""
-    if not isinstance(text, str):
-        raise SchemaError(f"A schema is Pydantic source or JSON Schema as text, not {type(text).__name__}.")
-    return read_source(unwrap(text))
+def load_schema(text: str | dict[str, Any]) -> type[BaseModel]:
+    """Read Pydantic source, whose last model is the root, or a JSON Schema as text or as a dict."""
+    if not isinstance(text, str | dict | bool):
+        raise SchemaError(f"A schema is Pydantic source or JSON Schema, not {type(text).__name__}. Pass its text.")
+    if isinstance(text, str):
+        text = unwrap(text)
+        if not text.lstrip().startswith(("{", "[")) and text.strip() not in ("true", "false"):
+            return read_source(text)
+    from structgen.schema.json_model import read_json_schema  # jsonschema is slow to import
+
+    return read_json_schema(text)

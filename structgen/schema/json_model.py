@@ -1,0 +1,40 @@
+"""A JSON Schema as a Pydantic model class, so that the rest of structgen has one kind of schema."""
+
+import copy
+import re
+from typing import Any
+
+from pydantic import BaseModel, RootModel, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from structgen.schema.enums import MODULE
+from structgen.schema.json_document import Document
+
+
+def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
+    document = Document(source)
+    schema = document.original
+    title = schema.get("title", "") if isinstance(schema, dict) else ""
+    name = re.sub(r"\W", "", title)[:80] or "Row"
+
+    def check(value: Any) -> Any:
+        problems = [
+            InitErrorDetails(type=PydanticCustomError("json_schema", "{why}", {"why": why}), loc=where, input=part)
+            for where, why, part in document.problems(value)
+        ]
+        if problems:
+            raise ValidationError.from_exception_data(name, problems)
+        return value
+
+    def model_json_schema(cls: type, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        # Callers expect a dict; these two mean the same as `true` and `false`.
+        return copy.deepcopy(schema) if isinstance(schema, dict) else {} if schema else {"not": {}}
+
+    namespace = {
+        "__module__": MODULE,
+        "__structgen_json_schema__": schema,
+        "_check": model_validator(mode="before")(staticmethod(check)),
+        "model_json_schema": classmethod(model_json_schema),
+    }
+    metaclass: Any = type(RootModel)
+    return metaclass(name, (RootModel[Any],), namespace, __pydantic_reset_parent_namespace__=False)
