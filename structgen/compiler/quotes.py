@@ -1,0 +1,104 @@
+"""The regex for the spans of a cell, which is all that a quoted field may hold."""
+
+import json
+import re
+import unicodedata
+from itertools import accumulate, pairwise
+
+from structgen.compiler.tree import EMPTY, Node, alt, seq
+
+MAX_TOKENS = 5_000
+MAX_CHARS = 30_000
+
+# Each level of prefixes or suffixes nests this many groups. Three levels cover half of MAX_TOKENS, which keeps the
+# nesting under 50; llguidance refuses about 80.
+_BLOCKS = 14
+_LONGEST_WORD = 40
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han have no spaces, and Korean joins particles to its nouns.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u1950-\u1aaf\u2e80-\ua4cf\ua980-\ua9df\uac00-\ud7a3\uf900-\ufaff"
+    "\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_TOKEN = re.compile(r"w[wm]*|d[dm]*|[cm]m*")
+_CHARACTER = re.compile(r".m*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def spans(cell: str) -> Node | None:
+    """The JSON string bodies that are spans of the cell, or None past MAX_TOKENS tokens or MAX_CHARS characters.
+
+    A span is not empty, and runs from the start of one token to the end of the same or a later one. A token is a
+    word, a run of digits, or one character of punctuation, of a script without spaces or of an overlong word.
+    """
+    if len(cell) > MAX_CHARS:
+        return None
+    # No UTF-8 text holds a lone surrogate, so no span can cross one.
+    parts = [_Spans(part) for part in _SURROGATE.split(cell)]
+    if sum(part.count for part in parts) > MAX_TOKENS:
+        return None
+    return alt(*(part.within(0, part.count) for part in parts))
+
+
+def token_bounds(text: str) -> list[tuple[int, int]]:
+    kinds = "".join(map(_kind, text))
+    bounds = []
+    for token in _TOKEN.finditer(kinds):
+        if len(token[0]) > _LONGEST_WORD:
+            bounds += [character.span() for character in _CHARACTER.finditer(kinds, *token.span())]
+        else:
+            bounds.append(token.span())
+    return bounds
+
+
+def _kind(character: str) -> str:
+    """A space, a mark that belongs to what precedes it (m), a digit (d), part of a word (w), or on its own (c)."""
+    if character.isspace():
+        return " "
+    if unicodedata.category(character)[0] == "M" or character in "\u200c\u200d":
+        return "m"
+    if character.isdecimal():
+        return "d"
+    return "w" if character.isalpha() and not _UNSPACED.match(character) else "c"
+
+
+class _Spans:
+    """Methods take a range of tokens, from `low` up to but not including `high`."""
+
+    def __init__(self, text: str) -> None:
+        escapes = [json.dumps(character, ensure_ascii=False)[1:-1] for character in text]
+        offsets = [0, *accumulate(map(len, escapes))]
+        bounds = token_bounds(text)
+        self.count = len(bounds)
+        self._text = "".join(escapes)
+        self._starts = [offsets[start] for start, _ in bounds]
+        self._ends = [offsets[end] for _, end in bounds]
+
+    def within(self, low: int, high: int) -> Node:
+        """A span holds the middle token or lies to one side of it, so the size grows about as n log n."""
+        if low == high:
+            return alt()
+        middle = (low + high) // 2
+        token = self._text[self._starts[middle] : self._ends[middle]]
+        through = seq(self._suffixes(low, middle), token, self._prefixes(middle + 1, high))
+        return alt(through, self.within(low, middle), self.within(middle + 1, high))
+
+    def _suffixes(self, low: int, high: int) -> Node:
+        """From the start of any token, `high` included, up to the start of `high`."""
+        node = EMPTY
+        for start, end in _blocks(low, high):
+            whole = self._text[self._starts[start] : self._starts[end]]
+            node = alt(seq(node, whole), self._suffixes(start + 1, end))
+        return node
+
+    def _prefixes(self, low: int, high: int) -> Node:
+        """From the end of the token before `low` up to the end of that one or any other."""
+        node = EMPTY
+        for start, end in reversed(_blocks(low, high)):
+            whole = self._text[self._ends[start - 1] : self._ends[end - 1]]
+            node = alt(self._prefixes(start, end - 1), seq(whole, node))
+        return node
+
+
+def _blocks(low: int, high: int) -> list[tuple[int, int]]:
+    count = min(high - low, _BLOCKS)
+    return list(pairwise(low + (high - low) * block // count for block in range(count + 1))) if count else []
