@@ -1,6 +1,7 @@
 """Enum classes, from a class statement or from a call such as Enum("Size", "S M L")."""
 
 import types
+from collections.abc import Iterable
 from enum import EnumType, auto
 from typing import Any
 
@@ -13,19 +14,21 @@ _MIXINS = (str, int, float)
 _MEMBER_PARTS = 6
 
 
-def build_enum(name: str, bases: tuple[Any, ...], members: list[tuple[str, Any]], doc: str | None, size: Size) -> Any:
+def build_enum(
+    name: str, bases: tuple[Any, ...], members: Iterable[tuple[str, Any]], doc: str | None, size: Size
+) -> Any:
     for base in bases:
         if not (isinstance(base, EnumType) or base in _MIXINS):
             raise Refusal(f"an Enum can mix in only str, int or float. Use one of them, or {FROM_PYTHON}.")
-    # Enum compares a value that has no hash with every earlier member.
-    slow = sum(isinstance(value, list | dict | set | tuple) for _, value in members)
-    size.add(5 * FIELD_PARTS + len(members) * (_MEMBER_PARTS + slow // 20))
+    size.add(5 * FIELD_PARTS)
 
     def fill(namespace: dict[str, Any]) -> None:
         namespace["__module__"] = MODULE
         if doc is not None:
             namespace["__doc__"] = doc
-        for key, value in members:
+        for count, (key, value) in enumerate(members):
+            # Enum compares a value that has no hash with every earlier member, and auto() sorts them.
+            size.add(_MEMBER_PARTS + (0 if isinstance(value, _MIXINS) else count // 50))
             if key.startswith("_") and key.endswith("_"):
                 raise Refusal(f"{key} changes how the Enum works. Remove it, or {FROM_PYTHON}.")
             namespace[key] = plain(value)

@@ -21,7 +21,7 @@ from typing_extensions import TypeAliasType
 
 from structgen.schema import names, values
 from structgen.schema.enums import enum_from_call
-from structgen.schema.limits import CHARS_PER_PART, FIELD_PARTS, MAX_DEPTH, TOO_DEEP, Refusal, Size
+from structgen.schema.limits import CHARS_PER_PART, FIELD_PARTS, MAX_DEPTH, MAX_PARTS, TOO_DEEP, Refusal, Size
 from structgen.schema.names import FROM_PYTHON, Module, Unavailable
 from structgen.schema.values import is_one_of, plain
 
@@ -64,6 +64,15 @@ class Shared:
     class_members: dict[type, dict[str, Binding]] = field(default_factory=dict)
     at_end: bool = False
     validates_defaults: bool = False
+    patterns: int = 0
+
+    def spend_on_patterns(self, size: Size) -> None:
+        """Pydantic builds a matcher for each use of a pattern."""
+        self.patterns += size.patterns
+        if self.patterns > MAX_PARTS:
+            raise Refusal(
+                "the schema's patterns are too large in all. Lower their repeat counts, or use length limits."
+            )
 
 
 class _NotYet(Exception):
@@ -254,6 +263,8 @@ class Evaluator:
         open_ended = is_one_of(base, (tuple, typing.Tuple)) and len(args) == 2 and args[1] is ...  # noqa: UP006
         types = (self.as_type(args[0]), ...) if open_ended else tuple(map(self.as_type, args))
         self.size.add(FIELD_PARTS * 5 if base is RootModel else 2 * len(types))
+        if base is RootModel:
+            self.shared.spend_on_patterns(self.size)
         return base[types if len(types) != 1 else types[0]]
 
     def _call(self, node: ast.Call) -> Any:
@@ -275,6 +286,10 @@ class Evaluator:
             types.append(self.as_type(args.pop(0) if args else keywords.pop("item_type")))
         if is_one_of(function, (list, tuple, set, frozenset)) and args and isinstance(args[0], str | bytes):
             self.size.add(len(args[0]))
+        if function is pydantic.StringConstraints and args:
+            raise Refusal("StringConstraints needs keywords. Write it like StringConstraints(max_length=20).")
+        if is_one_of(function, names.MODULES["annotated_types"].values()) and args and isinstance(args[0], str):
+            values.check_bound(args[0])
         for name, value in keywords.items():
             values.check_option(name, value, self.size)
             if function is pydantic.Field:
@@ -285,7 +300,9 @@ class Evaluator:
         self.size.add(len(text) // 4)
         try:
             node = ast.parse(f"({text}\n)", mode="eval").body
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError) as error:
+            if "too many" in str(error):
+                raise Refusal(TOO_DEEP) from None
             raise Refusal(f'"{text[:60]}" is not a type. For a fixed text, write Literal["…"].') from None
         for part in ast.walk(node):
             part.lineno = self.line  # type: ignore[attr-defined]

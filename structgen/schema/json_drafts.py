@@ -53,7 +53,8 @@ class Validation:
 
     @cached_property
     def _keys(self) -> list[str]:
-        keys, pending = set(), [self.value]
+        keys: set[str] = set()
+        pending = [self.value]
         while pending:
             item = pending.pop()
             if isinstance(item, dict):

@@ -34,14 +34,21 @@ class Size:
     own: int = 0
     total: int = 0
     depth: int = 0
+    patterns: int = 0  # the share of `total` that is matchers, which cost far more memory than fields
     uses: list[tuple["Size", int]] = field(default_factory=list)
 
     def add(self, parts: int) -> None:
         self.own += parts
         self._grow(parts, 0)
 
+    def add_pattern(self, pattern: str) -> None:
+        parts = pattern_parts(pattern)
+        self.patterns += parts
+        self.add(parts)
+
     def use(self, other: "Size", level: int) -> None:
         self.uses.append((other, level))
+        self.patterns += other.patterns
         self._grow(other.total, level + other.depth)
 
     def _grow(self, parts: int, depth: int) -> None:
@@ -71,6 +78,7 @@ class Size:
         return whole.total, recursive
 
 
+_WIDE_CLASS = re.compile(r"\\[xuUpPwWSD]|\[\^|\[:\^|-[^\x00-\u0fff]")
 _PATTERN_TOKEN = re.compile(
     r"\\[pPxuU]\{[^}]{0,80}\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*+([0-9]*+)\s*+(?:,\s*+([0-9]*+)\s*+)?\}|.",
     re.DOTALL,
@@ -79,6 +87,14 @@ _PATTERN_TOKEN = re.compile(
 
 def pattern_parts(pattern: str) -> int:
     """Roughly what a matcher for the pattern costs to build, which grows with its counted repeats."""
+    # Comments and the spaces of verbose mode can stand between a repeat and what it repeats.
+    bare = re.sub(r"(\\.)|\(\?#[^)]*\)?|#.*|\s", r"\1", pattern)
+    # Ignoring case takes a pass over every character of a wide class.
+    wide = len(_WIDE_CLASS.findall(pattern)) if re.search(r"\(\?[a-zA-Z]{0,8}i", pattern) else 0
+    return max(_pattern_parts(pattern), _pattern_parts(bare)) + 300 * wide
+
+
+def _pattern_parts(pattern: str) -> int:
     groups, last = [0.0], 0.0
     for match in _PATTERN_TOKEN.finditer(pattern):
         token = match[0]
@@ -91,9 +107,10 @@ def pattern_parts(pattern: str) -> int:
             more = last * max(int(count[:12]) - 1, 0)
             groups[-1] += more
             last += more
-        else:
+        elif token not in "?*+]":
             # A Unicode class is hundreds of byte ranges.
-            last = 20 if re.search(r"\\[wWpP]", token) else 2 if re.search(r"\\[dD]", token) else 0.2
+            last = 30 if re.search(r"\\[wWpP]", token) else 3 if re.search(r"\\[dD]", token) else 0.2
+            last = max(last, 1 if token.startswith((".", "[^")) else 0)
             groups[-1] += last
         if groups[-1] > MAX_PARTS:
             raise Refusal(f"the pattern {pattern[:60]!r} is too large. Lower its repeat counts, or use a length limit.")

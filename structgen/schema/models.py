@@ -26,7 +26,8 @@ class Body:
     field_docs: dict[str, str] = field(default_factory=dict)
 
     def namespace(self) -> dict[str, Any]:
-        return {"__module__": MODULE, "__doc__": self.doc, "__annotations__": dict(self.annotations), **self.attributes}
+        about = {"__module__": MODULE, "__qualname__": self.name, "__doc__": self.doc}
+        return {**about, "__annotations__": dict(self.annotations), **self.attributes}
 
 
 def build_model(body: Body) -> type[BaseModel]:
@@ -71,20 +72,22 @@ def _create(body: Body, namespace: dict[str, Any]) -> type[BaseModel]:
 def _blame(body: Body, error: Exception, postponed: dict[str, Any]) -> Exception:
     """Pydantic rarely says which field it cannot build, so halve the fields until one is left."""
 
-    def fails(fields: list[str]) -> bool:
+    def fails(fields: list[str], known: dict[str, Any]) -> bool:
         left_out = body.annotations.keys() - set(fields)
         namespace = {name: value for name, value in body.namespace().items() if name not in left_out}
         namespace["__annotations__"] = {name: body.annotations[name] for name in fields}
         try:
-            _create(body, namespace).model_rebuild(raise_errors=False, _types_namespace=postponed)
-        except Exception:
-            return True
+            _create(body, namespace).model_rebuild(raise_errors=False, _types_namespace=known)
+        except Exception as again:
+            return type(again) is type(error)
         return False
 
-    suspects = [] if fails([]) else list(body.annotations)
-    while len(suspects) > 1:
-        half = len(suspects) // 2
-        suspects = suspects[:half] if fails(suspects[:half]) else suspects[half:]
-    if suspects and fails(suspects):
-        return place(body.lines[suspects[0]], f'field "{suspects[0]}"', reason(error))
+    # First without what the references name: a field that only points back to this model is not at fault.
+    for known in (dict.fromkeys(postponed, Any), postponed):
+        suspects = [] if fails([], known) else list(body.annotations)
+        while len(suspects) > 1:
+            half = len(suspects) // 2
+            suspects = suspects[:half] if fails(suspects[:half], known) else suspects[half:]
+        if suspects and fails(suspects, known):
+            return place(body.lines[suspects[0]], f'field "{suspects[0]}"', reason(error))
     return place(body.line, f"class {body.name}", reason(error))

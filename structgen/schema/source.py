@@ -6,6 +6,7 @@ import threading
 import typing
 import warnings
 from collections import ChainMap
+from collections.abc import Iterator
 from typing import Any, ClassVar, Final, get_origin
 
 from pydantic import BaseModel, RootModel
@@ -13,7 +14,7 @@ from typing_extensions import TypeAliasType, TypedDict, is_typeddict
 
 from structgen.errors import SchemaError
 from structgen.schema import names, values
-from structgen.schema.enums import build_enum
+from structgen.schema.enums import MODULE, build_enum
 from structgen.schema.errors import located
 from structgen.schema.expressions import Binding, Evaluator, Scope, Shared
 from structgen.schema.limits import FIELD_PARTS, MAX_CLASSES, MAX_TOTAL_PARTS, TOO_LARGE, Refusal, Size
@@ -139,6 +140,7 @@ class _Reader:
         elif bases and all(_is_subclass(base, BaseModel) for base in bases):
             values.check_class_keywords(body.keywords, size)
             self._fields(node, body, scope, size)
+            self.shared.spend_on_patterns(size)
             built = build_model(body)
             self.models.append((built, body, size))
         else:
@@ -146,21 +148,23 @@ class _Reader:
                 f"{node.name} is not a model or an Enum. Write class {node.name}(BaseModel), or {FROM_PYTHON}."
             )
         self.shared.class_members[built] = dict(scope.maps[0])
+        for name, member in scope.maps[0].items():
+            setattr(built, name, member.value)
         return Binding(enum.unique(built) if node.decorator_list else built, self._spend(size))
 
-    def _assignments(self, node: ast.ClassDef, scope: Scope, size: Size) -> list[tuple[str, Any]]:
-        """The body of an Enum or of `class Config`."""
-        found = []
+    def _assignments(self, node: ast.ClassDef, scope: Scope, size: Size) -> Iterator[tuple[str, Any]]:
+        """The body of an Enum or of `class Config`. Lazy, as auto() has a value only once its Enum has taken it."""
         for statement in node.body:
             with located(statement.lineno):
                 match statement:
                     case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                         scope[name] = binding = self._bind(value, scope)
                         size.use(binding.size, 0)
-                        found.append((name, binding.value))
+                        yield name, binding.value
+                        if isinstance(binding.value, enum.auto):
+                            binding.value = binding.value.value
                     case _:
                         _nothing(statement)
-        return found
 
     def _fields(self, node: ast.ClassDef, body: Body, scope: Scope, size: Size) -> None:
         size.add(FIELD_PARTS)
@@ -180,7 +184,8 @@ class _Reader:
                     case ast.ClassDef(name="Config", bases=[], keywords=[], decorator_list=[]):
                         settings = dict(self._assignments(statement, scope.new_child(), size))
                         evaluator.note_settings(values.check_config(settings, size))
-                        body.attributes["Config"] = type("Config", (), settings)
+                        inside = {"__module__": MODULE, "__qualname__": f"{node.name}.Config"}
+                        body.attributes["Config"] = type("Config", (), settings | inside)
                     case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value) if name == "model_config":
                         body.attributes[name] = values.check_config(evaluator.value(value), size)
                         evaluator.note_settings(body.attributes[name])
@@ -219,7 +224,7 @@ class _Reader:
             with located(later.node.lineno, later.label):
                 evaluator = Evaluator(self.shared, later.scope, later.size, later.label)
                 resolved[later.name] = evaluator.annotation(later.node)
-                self._spend(later.size)
+                self.shared.spend_on_patterns(self._spend(later.size))
         order, self.spent = [], 0
         for model, body, size in self.models:
             with located(body.line, f"class {body.name}"):

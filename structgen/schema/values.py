@@ -11,7 +11,7 @@ from typing import Any, get_origin
 
 from pydantic import AliasGenerator, ConfigDict
 
-from structgen.schema.limits import CHARS_PER_PART, MAX_DIGITS, Refusal, Size, pattern_parts
+from structgen.schema.limits import CHARS_PER_PART, MAX_DIGITS, Refusal, Size
 from structgen.schema.names import ALIAS_GENERATORS, FROM_PYTHON, Module
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -87,7 +87,7 @@ def check_option(name: str, value: Any, size: Size) -> None:
     if name == "regex_engine" and value != "rust-regex":
         raise Refusal(f"Python's regex engine can hang on a pattern. Remove regex_engine, or {FROM_PYTHON}.")
     if name == "pattern" and isinstance(value, str):
-        size.add(pattern_parts(value))
+        size.add_pattern(value)
     if name in ("ge", "gt", "le", "lt", "multiple_of") and isinstance(value, str):
         check_bound(value)
     if name == "default_factory" and callable(value):
