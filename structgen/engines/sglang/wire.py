@@ -1,0 +1,88 @@
+"""What every request to SGLang and every reply from it have in common."""
+
+import random
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+from structgen.engines.base import Answer, Prompt, Request
+from structgen.errors import RowError
+
+Json = dict[str, Any]
+
+_NO_ROOM = re.compile(r"context length (?:of|is) (\d+) tokens.*? (\d+) tokens from the input")
+
+
+class Transport(Protocol):
+    """Carries requests to SGLang. Cancelling `post` aborts the request there."""
+
+    async def post(self, route: str, body: Json) -> Json: ...
+
+    async def close(self) -> None: ...
+
+
+class Reply(NamedTuple):
+    answer: Answer
+    prompt_tokens: int
+    cached_tokens: int
+
+
+class Dialect(Protocol):
+    """One way of putting a request to SGLang."""
+
+    async def ask(self, prompt: Prompt, params: Json, logprobs: bool) -> Reply: ...
+
+    def preview(self, prompt: Prompt) -> str: ...
+
+
+def sampling_params(request: Request, facts: Json) -> Json:
+    """A request's settings as SGLang takes them. `facts` are the server's options, as far as they are known."""
+    params = request.sampling | {"stop": list(request.sampling.get("stop") or ())}
+    if params["temperature"] == 0:
+        params["min_p"] = 0.0
+    if params.get("min_p") and facts.get("enable_deterministic_inference"):
+        # SGLang asserts this in its scheduler, which takes the whole server down.
+        raise RowError("SGLang cannot use min_p together with enable_deterministic_inference. Set min_p to 0.")
+    # A deterministic server gives all unseeded requests the same seed, and the router refuses negative ones.
+    seed = params.get("sampling_seed")
+    params["sampling_seed"] = random.SystemRandom().getrandbits(31) if seed is None else seed % 2**63
+    if request.grammar:
+        compact = facts.get("grammar_backend") == "llguidance"
+        params["regex"] = request.grammar.compact if compact else request.grammar.regex
+        # The mask reads a control token as its text, so the answer must keep it in order to match.
+        params |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+    return params
+
+
+def room_left(error: RowError) -> int:
+    """How many new tokens fit, where SGLang refused a request for asking more; otherwise 0."""
+    found = _NO_ROOM.search(str(error))
+    return max(0, int(found[1]) - int(found[2])) if found else 0
+
+
+def read_reply(reply: Json, spelled: Iterable[tuple[bytes, float]] | None) -> Reply:
+    """`reply` has the shape of /generate's; `spelled` holds each new token's bytes and log-probability."""
+    text, meta = reply["text"], reply["meta_info"]
+    reason = meta["finish_reason"]
+    tokens = None if spelled is None else measure(text, spelled)
+    if reason["type"] == "length":
+        answer = Answer(text, "length", tokens)
+    else:
+        answer = Answer(text, "stop" if isinstance(reason.get("matched"), str) else "end", tokens)
+    return Reply(answer, meta.get("prompt_tokens") or 0, meta.get("cached_tokens") or 0)
+
+
+def measure(text: str, spelled: Iterable[tuple[bytes, float]]) -> list[tuple[int, float]] | None:
+    """Each token's share of `text` in bytes, or None where the tokens do not spell it."""
+    data, at, tokens = text.encode(), 0, []
+    for piece, logprob in spelled:
+        if at == len(data):
+            break  # The end token or a stop string follows.
+        if at == 0 and not data.startswith(b" "):
+            piece = piece.removeprefix(b" ")  # SentencePiece drops the space before the first word.
+        piece = piece[: len(data) - at]
+        if logprob is None or not data.startswith(piece, at):
+            return None
+        tokens.append((len(piece), logprob))
+        at += len(piece)
+    return tokens if at == len(data) else None

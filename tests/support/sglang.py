@@ -1,0 +1,94 @@
+"""Real SGLang on the CPU. A start takes a minute, so every test of a run shares one server."""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+
+from structgen.engines.download import model_folder
+from structgen.engines.sglang import launch
+from structgen.engines.sglang.child import _CPU_OPTIONS
+from tests.support.mock_sglang import until
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHIM = str(Path(__file__).with_name("shim"))
+
+
+def quiet(message, share):
+    pass
+
+
+def start_child():
+    path = os.pathsep.join(filter(None, (SHIM, os.environ.get("PYTHONPATH"))))
+    with patch.dict(os.environ, PYTHONPATH=path):
+        return launch(MODEL, {"device": "cpu"}, quiet)
+
+
+@cache
+def shared_child():
+    """Our child. Its `url` also serves the tests that need somebody's server."""
+    child = start_child()
+    atexit.register(child.close)
+    return child
+
+
+@contextmanager
+def callers_engine():
+    with patch.object(sys, "path", [SHIM, *sys.path]), patch.dict(os.environ, SGLANG_RETURN_ORIGINAL_LOGPROB="1"):
+        import sglang
+
+        engine = sglang.Engine(model_path=str(model_folder(MODEL, quiet)), sleep_on_idle=True, **_CPU_OPTIONS)
+    try:
+        yield engine
+    finally:
+        end_workers(engine)
+
+
+def end_workers(engine):
+    """What `engine.shutdown()` does, except that it kills every child of this process, the shared server too."""
+    atexit.unregister(engine.shutdown)
+    engine.tokenizer_manager._subprocess_watchdog.stop()
+    for worker in psutil.Process().children():
+        if worker.pid in engine.get_all_child_pids():
+            worker.kill()
+
+
+@contextmanager
+def router(*workers):
+    """The real router in front of these URLs; yields its own."""
+    port = free_port()
+    command = [sys.executable, "-m", "sglang_router.launch_router", "--worker-urls", *workers]
+    command += ["--policy", "round_robin", "--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
+    command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(free_port())]
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(command) as process:
+
+        def ready():
+            assert process.poll() is None, "the router ended"
+            return (fetch(url + "/workers") or "").count('"is_healthy":true') == len(workers)
+
+        try:
+            until(ready, 120)
+            yield url
+        finally:
+            process.kill()
+
+
+def fetch(url):
+    """The body of a good answer, or None."""
+    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as found:
+        return found.read().decode()
+    return None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

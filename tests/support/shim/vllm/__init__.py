@@ -1,0 +1,1 @@
+"""Stands in for vLLM, which SGLang imports at start-up on a machine with no GPU."""
