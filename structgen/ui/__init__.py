@@ -1,0 +1,23 @@
+"""The page and the client API, on Gradio."""
+
+import contextlib
+import logging
+import signal
+import threading
+
+from structgen.settings import Settings
+
+
+def launch(settings: Settings) -> None:
+    """Serve until Ctrl-C or SIGTERM. The page answers while the model loads."""
+    from structgen.ui.server import serve
+
+    log = logging.getLogger("structgen")
+    if not log.hasHandlers():
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), serve(settings) as url:
+        print(f"structgen is at {url}", flush=True)
+        threading.Event().wait()

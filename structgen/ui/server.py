@@ -1,0 +1,93 @@
+"""Put the page and the API together and serve them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+import gradio as gr
+from starlette.middleware import Middleware
+
+from structgen.engines import open_engine
+from structgen.engines.base import Engine, Progress
+from structgen.errors import InputError
+from structgen.recipes import DEFAULT, gallery
+from structgen.settings import Settings
+from structgen.store import Store
+from structgen.ui import api, theme
+from structgen.ui.editor import Editor
+from structgen.ui.events import FormEvents
+from structgen.ui.form import Form
+from structgen.ui.guard import Guard
+from structgen.ui.host import EngineHost, Opener
+from structgen.ui.layout import Page
+from structgen.ui.run_events import RunEvents
+from structgen.ui.runs import Runs
+from structgen.ui.scratch import Scratch
+from structgen.ui.viewer import Viewer
+
+# Gradio's workers beyond one per run, so that edits and Stop are answered while the queue of runs is full.
+_SPARE_WORKERS = 40
+
+
+@contextmanager
+def serve(settings: Settings, opener: Opener | None = None) -> Iterator[str]:
+    """Run the server in the background and give its URL."""
+    limits = settings.limits
+    with ExitStack() as stack:
+        scratch = stack.enter_context(closing(Scratch(settings)))
+        host = stack.enter_context(closing(EngineHost(opener or partial(_open, settings), limits.max_queue)))
+        runs = Runs(host, Store(settings.home, limits), limits)
+        editor = Editor(host, scratch, limits)
+
+        # Gradio has no argument for its upload folder.
+        os.environ["GRADIO_TEMP_DIR"] = str(scratch.folder)
+        with gr.Blocks(title="structgen", analytics_enabled=False, fill_width=True) as blocks:
+            page = Page(
+                editor.open_recipe(gallery()[DEFAULT], Form()), host, Viewer(runs, host, scratch, limits), limits
+            )
+            FormEvents(page, editor).connect(blocks)
+            RunEvents(page, editor, runs, host).connect()
+            api.add_routes(host, limits)
+        blocks.queue(api_open=False, max_size=limits.max_queue + _SPARE_WORKERS)
+        url = _launch(blocks, settings)
+        stack.callback(blocks.close, verbose=False)
+        yield url
+
+
+def _open(settings: Settings, progress: Progress) -> Engine:
+    return open_engine(
+        settings.engine, settings.model, api_key=settings.api_key, progress=progress, **settings.sglang_options
+    )
+
+
+def _launch(blocks: gr.Blocks, settings: Settings) -> str:
+    limits = settings.limits
+    try:
+        _, url, _ = blocks.launch(
+            server_name=settings.host,
+            server_port=settings.port,
+            auth=settings.login,
+            share=False,
+            prevent_thread_lock=True,
+            quiet=True,
+            ssr_mode=False,
+            pwa=False,
+            mcp_server=False,
+            run_history=False,
+            enable_monitoring=False,
+            footer_links=["api"],
+            max_threads=limits.max_queue + _SPARE_WORKERS,
+            max_file_size=limits.max_upload_mb << 20,
+            # Gradio keeps each session's last inputs and outputs. No handler reads them.
+            state_session_capacity=limits.max_queue + _SPARE_WORKERS,
+            blocked_paths=[str(settings.home)],
+            app_kwargs={"middleware": [Middleware(Guard, megabytes=limits.max_upload_mb)]},
+            **theme.launch_options(),
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"The page cannot listen on {settings.host}, port {settings.port or '7860 and up'}. "
+            "Stop what uses the port, or set STRUCTGEN_HOST and STRUCTGEN_PORT."
+        ) from error
+    return url
