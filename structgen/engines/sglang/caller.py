@@ -33,7 +33,7 @@ class InProcess:
         except psutil.NoSuchProcess:
             raise _gone() from None
         self._pending = 0
-        self._watcher: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Future[Any] | None = None
 
     async def post(self, route: str, body: Json) -> Json:
         if self.loop.is_closed():

@@ -27,7 +27,7 @@ DEFAULT_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
 
 _HOST = "127.0.0.1"
 _OPTIONS = {"sleep_on_idle": True, "log_level_http": "warning"}
-_CPU_OPTIONS = {
+_CPU_OPTIONS: Json = {
     "device": "cpu",
     "attention_backend": "torch_native",
     "dtype": "float32",

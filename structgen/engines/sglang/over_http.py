@@ -71,12 +71,12 @@ class Http:
         self._aborts: set[asyncio.Task[None]] = set()
         self._watcher: asyncio.Task[None] | None = None
 
-    async def get(self, *routes: str) -> Json:
+    async def get(self, *routes: str, slow: bool = False) -> Json:
         """The answer of the first route that has one, or an empty dict."""
         for route in routes:
             for pause in (*PATIENCE.pauses[:3], None):
                 try:
-                    return await self._exchange("GET", route, None, PATIENCE.mute)
+                    return await self._exchange("GET", route, None, PATIENCE.request if slow else PATIENCE.mute)
                 except RowError:
                     break
                 except (_Setback, *_FAULTS) as error:
@@ -131,7 +131,7 @@ class Http:
             if failures > len(pauses) + 1:
                 raise RowError(f"SGLang failed on this row {failures} times, though it answers others: {setback}")
             if failures > len(pauses) and not setback.busy:
-                await self._check_alive(began, limit)
+                await self._check_alive(limit)
             pause = pauses[min(failures + refusals, len(pauses)) - 1]
             await asyncio.sleep(max(setback.wait, pause * random.uniform(0.75, 1.25)))
 
@@ -141,13 +141,13 @@ class Http:
         holds_one = now - next(iter(self._sent.values()), now) > PATIENCE.quiet
         return 0 if holds_one else now - max(began, self._answered)
 
-    async def _check_alive(self, began: float, limit: float) -> None:
+    async def _check_alive(self, limit: float) -> None:
         """Raise EngineError unless the server can answer a request with nothing wrong in it."""
         for last in (False, True):
             try:
                 await self._attempt("/generate", _CANARY, limit)
             except (_Setback, RowError, *_FAULTS) as error:
-                if self._idle_since(began) < PATIENCE.pauses[-1] or getattr(error, "busy", False):
+                if time.monotonic() - self._answered < PATIENCE.pauses[-1] or getattr(error, "busy", False):
                     return
                 if last:
                     raise self._dead(error) from None

@@ -49,7 +49,7 @@ def connect(url: str, model: str | None, api_key: str | None, progress: Progress
 async def describe(http: Http) -> Json:
     """The server's options and model. A router tells only some of them."""
     cards = (await http.get("/v1/models")).get("data") or [{}]
-    options = await http.get("/server_info", "/get_server_info")
+    options = await http.get("/server_info", "/get_server_info", slow=True)  # It waits for the running batch.
     model = await http.get("/model_info", "/get_model_info")
     facts = {"served_model_name": cards[0].get("id")} | options | model
     return facts | {"max_model_len": cards[0].get("max_model_len")}
