@@ -1,0 +1,59 @@
+"""What only real servers can show, beyond the contract."""
+
+import ipaddress
+
+import psutil
+import pytest
+
+import structgen
+from structgen.compiler import compile_pattern
+from structgen.engines.sglang import connect, server
+from tests.support.mock_sglang import request, until
+from tests.support.sglang import fetch, quiet, router, shared_child, start_child
+
+pytestmark = pytest.mark.sglang
+
+
+def test_our_child_listens_on_loopback_only():
+    family = psutil.Process(shared_child().pid).children(recursive=True)
+    sockets = [found for process in family for found in process.net_connections() if found.status == "LISTEN"]
+    assert sockets
+    assert [found.laddr for found in sockets if not ipaddress.ip_address(found.laddr.ip).is_loopback] == []
+
+
+def test_without_the_tokenizer_the_answers_are_the_same_even_through_the_router(monkeypatch):
+    monkeypatch.setattr(server, "_find_tokenizer", lambda *_: None)
+    turns = (("system", "Be brief."), ("user", "France?"), ("assistant", "Paris"))
+    requests = [
+        request("Japan?", compile_pattern("[A-Z]漢😀"), turns=turns, max_new_tokens=9000),
+        request("1, 2, 3,", turns=turns, max_new_tokens=3),
+        request("1, 2, 3,", stop=("5",)),
+    ]
+    with router(shared_child().url) as url, connect(url, None, None, quiet) as engine:
+        for asked in requests:
+            by_text, by_ids = engine.submit(asked).result(), shared_child().submit(asked).result()
+            assert by_text[:2] == by_ids[:2]
+            assert by_text.tokens == [(size, pytest.approx(logprob, abs=1e-3)) for size, logprob in by_ids.tokens]
+        counts = []
+        for cell in ("a", "a<|im_end|>"):
+            before = engine.prompt_tokens
+            engine.submit(request(cell, turns=(), max_new_tokens=1)).result()
+            counts.append(engine.prompt_tokens - before)
+        assert counts[1] - counts[0] > 1
+
+
+def test_a_worker_killed_behind_the_router_loses_no_row():
+    names = [f"Number {n}:" for n in range(16)]
+    sampling = [{"temperature": 0, "regex": "[0-9]{24}" if n else "[0-9]"} for n in range(16)]
+    with start_child() as doomed, router(shared_child().url, doomed.url) as url, structgen.open_engine(url) as engine:
+        family = psutil.Process(doomed.pid).children(recursive=True)
+        stream = structgen.stream(names, None, "{{name}}", sampling=sampling, chat=False, engine=engine)
+        records = [next(stream)]
+        until(lambda: fetch(doomed.url + "/flush_cache") is None)  # It is refused while rows are running.
+        next(process for process in family if "scheduler" in " ".join(process.cmdline())).kill()
+        records += stream
+        until(lambda: doomed.failure)
+        assert "scheduler" in doomed.failure
+        assert "out of memory" in doomed.failure
+    assert [(record["input"]["name"], record["status"]) for record in records] == [(name, "valid") for name in names]
+    assert psutil.wait_procs(family, 30)[1] == []
