@@ -1,0 +1,135 @@
+"""What structgen costs or saves on an SGLang server, against a bare batch and against Outlines' regex.
+
+    python benchmarks/sglang_overhead.py http://localhost:30000 restaurants.csv
+
+The table needs a column `text`. The server must be idle: its cache is flushed before every run. Outlines' regex
+comes from outlines-core, which the sglang extra installs.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field, ValidationError
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import structgen
+from structgen.engines.sglang import connect
+from structgen.engines.sglang.client import Client
+from structgen.job import Job
+from structgen.tables import open_table
+
+PROMPT = "Extract the details of the restaurant in this text. Use null for what it does not say.\n\n{{text}}"
+SAMPLING = {"temperature": 0, "max_new_tokens": 256}
+
+
+class Restaurant(BaseModel):
+    name: str = Field(max_length=256)
+    venue: Literal["coffee shop", "pub", "restaurant"] | None
+    food: Literal["Chinese", "English", "Fast food", "French", "Indian", "Italian", "Japanese"] | None
+    area: Literal["city centre", "riverside"] | None
+    family_friendly: bool | None
+    near: str | None = Field(max_length=256)
+
+
+class Run(NamedTuple):
+    valid: int
+    cached_share: float
+
+
+def post(url: str, body: Any) -> bytes:
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as response:
+        return response.read()
+
+
+def flush(url: str) -> None:
+    try:
+        post(f"{url}/flush_cache?timeout=30", {})
+    except urllib.error.HTTPError:
+        sys.exit("The server would not flush its cache. Stop its other clients first.")
+
+
+def is_valid(text: str) -> bool:
+    try:
+        Restaurant.model_validate_json(text)
+    except ValidationError:
+        return False
+    return True
+
+
+def ours(engine: Client, rows: list[dict[str, str]]) -> Run:
+    asked, cached = engine.prompt_tokens, engine.cached_tokens
+    records = structgen.generate(rows, Restaurant, PROMPT, sampling=SAMPLING, engine=engine).records()
+    share = (engine.cached_tokens - cached) / (engine.prompt_tokens - asked)
+    return Run(sum(record["status"] == "valid" for record in records), share)
+
+
+def bare(url: str, prompts: list[str], regex: str) -> Run:
+    """One batched call. It asks for no log-probabilities, so our cost of confidence counts against us."""
+    replies = json.loads(post(f"{url}/generate", {"text": prompts, "sampling_params": SAMPLING | {"regex": regex}}))
+    cached, asked = (sum(reply["meta_info"][key] for reply in replies) for key in ("cached_tokens", "prompt_tokens"))
+    return Run(sum(is_valid(reply["text"]) for reply in replies), cached / asked)
+
+
+def compare(url: str, count: int, repeats: int, contenders: dict[str, Callable[[], Run]]) -> None:
+    """The contenders take turns, so that a drift in the machine's speed meets all alike."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    last: dict[str, Run] = {}
+    for _ in range(repeats):
+        for name, contender in contenders.items():
+            flush(url)
+            start = time.perf_counter()
+            last[name] = contender()
+            rates[name].append(count / (time.perf_counter() - start))
+            print(f"{name}: {rates[name][-1]:.3f} rows/s", file=sys.stderr)
+    print(f"\n| {count} rows, median of {repeats} | Rows/s | Valid | Prompt tokens cached | structgen's speed-up |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, run in last.items():
+        rate = statistics.median(rates[name])
+        ratio = statistics.median(rates["structgen"]) / rate
+        print(f"| {name} | {rate:.3f} | {run.valid} | {run.cached_share:.0%} | {ratio:.2f} |", flush=True)
+
+
+def main() -> None:
+    from outlines_core.fsm.json_schema import build_regex_from_schema
+
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("url")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rows", type=int, default=16, help="rows against the bare batch")
+    parser.add_argument("--outlines-rows", type=int, default=4, help="rows against Outlines' regex, which is slow")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+
+    url, job = options.url.rstrip("/"), Job(Restaurant, PROMPT, SAMPLING)
+    # A repeated greedy row would be answered once, and so flatter us.
+    texts = dict.fromkeys(row["text"] for row in open_table(options.data))
+    with connect(url, None, None, lambda *_: None) as engine:
+        print(f"Model: {engine.model}")
+        for name, regex, count in (
+            ("Bare /generate", structgen.compile_schema(Restaurant).regex, options.rows),
+            (
+                "Outlines' regex",
+                build_regex_from_schema(json.dumps(Restaurant.model_json_schema())),
+                options.outlines_rows,
+            ),
+        ):
+            rows = [{"text": text} for text in islice(texts, count)]
+            prompts = [engine.preview(job.prompt_for(row)) for row in rows]
+            contenders = {"structgen": partial(ours, engine, rows), name: partial(bare, url, prompts, regex)}
+            compare(url, len(rows), options.repeats, contenders)
+
+
+if __name__ == "__main__":
+    main()
