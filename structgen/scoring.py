@@ -102,8 +102,10 @@ def _level(confidence: float) -> int:
 
 def _matches(value: Any, gold: Any, kind: Kind = "json") -> bool:
     """Whether an answer equals a gold cell, which is text when it comes from a CSV file."""
-    if _is_empty(gold):
-        return _is_empty(value) or value in ([], {})
+    if kind == "json" and value == gold == "":  # inside a list, where null has its own spelling
+        return True
+    if gold is None or (isinstance(gold, str) and not gold.strip()):
+        return value is None or value in ([], {})
     if value is None:
         return kind != "text" and _fold(gold) == "null"
     if isinstance(value, bool):
@@ -121,10 +123,6 @@ def _matches(value: Any, gold: Any, kind: Kind = "json") -> bool:
         return False
     value, gold = ({_fold(key): item for key, item in side.items()} for side in (value, gold))
     return all(_matches(value.get(key), gold.get(key)) for key in value.keys() | gold.keys())
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _fold(value: Any) -> str:

@@ -1,18 +1,23 @@
 """The regex for the spans of a cell, which is all that a quoted field may hold."""
 
 import json
+import math
 import re
 import unicodedata
 from itertools import accumulate, pairwise
 
-from structgen.compiler.tree import EMPTY, Node, alt, seq
+from structgen.compiler.tree import Node, alt, seq
 
-MAX_TOKENS = 5_000
-MAX_CHARS = 30_000
+# xgrammar compiles a regex for each row, in a time that grows faster than the cell: seconds at these sizes.
+# llguidance needs more than its default `step_lexer_fuel` from about 150 tokens on, and up to 20 million at the limit.
+MAX_TOKENS = 4_000
+MAX_CHARS = 25_000
 
-# Each level of prefixes or suffixes nests this many groups. Three levels cover half of MAX_TOKENS, which keeps the
-# nesting under 50; llguidance refuses about 80.
-_BLOCKS = 14
+# xgrammar's compile time is quadratic in the number of groups, so choices among this few tokens are spelled out.
+_FLAT = 8
+# Each level of prefixes or suffixes nests this many groups. Two levels over flat blocks cover half of MAX_TOKENS,
+# which keeps the nesting under 50; llguidance refuses about 80.
+_BLOCKS = 16
 _LONGEST_WORD = 40
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han have no spaces, and Korean joins particles to its nouns.
 _UNSPACED = re.compile(
@@ -75,30 +80,35 @@ class _Spans:
 
     def within(self, low: int, high: int) -> Node:
         """A span holds the middle token or lies to one side of it, so the size grows about as n log n."""
-        if low == high:
-            return alt()
+        text, starts, ends = self._text, self._starts, self._ends
+        if high - low <= _FLAT:
+            return alt(*(text[starts[first] : end] for first in range(low, high) for end in ends[first:high]))
         middle = (low + high) // 2
-        token = self._text[self._starts[middle] : self._ends[middle]]
-        through = seq(self._suffixes(low, middle), token, self._prefixes(middle + 1, high))
+        before, after = alt(*self._suffixes(low, middle)), alt(*self._prefixes(middle + 1, high))
+        through = seq(before, text[starts[middle] : ends[middle]], after)
         return alt(through, self.within(low, middle), self.within(middle + 1, high))
 
-    def _suffixes(self, low: int, high: int) -> Node:
-        """From the start of any token, `high` included, up to the start of `high`."""
-        node = EMPTY
-        for start, end in _blocks(low, high):
-            whole = self._text[self._starts[start] : self._starts[end]]
-            node = alt(seq(node, whole), self._suffixes(start + 1, end))
-        return node
+    def _suffixes(self, low: int, high: int) -> list[Node | str]:
+        """Choices from the start of any token, `high` included, up to the start of `high`."""
+        text, starts = self._text, self._starts
+        if high - low <= _FLAT:
+            return [text[start : starts[high]] for start in starts[low : high + 1]]
+        choices: list[Node | str] = [""]
+        for first, stop in _blocks(low, high):
+            choices = [seq(alt(*choices), text[starts[first] : starts[stop]]), *self._suffixes(first + 1, stop)]
+        return choices
 
-    def _prefixes(self, low: int, high: int) -> Node:
-        """From the end of the token before `low` up to the end of that one or any other."""
-        node = EMPTY
-        for start, end in reversed(_blocks(low, high)):
-            whole = self._text[self._ends[start - 1] : self._ends[end - 1]]
-            node = alt(self._prefixes(start, end - 1), seq(whole, node))
-        return node
+    def _prefixes(self, low: int, high: int) -> list[Node | str]:
+        """Choices from the end of the token before `low` up to the end of that one or any other."""
+        text, ends = self._text, self._ends
+        if high - low <= _FLAT:
+            return [text[ends[low - 1] : end] for end in ends[low - 1 : high]]
+        choices: list[Node | str] = [""]
+        for first, stop in reversed(_blocks(low, high)):
+            choices = [*self._prefixes(first, stop - 1), seq(text[ends[first - 1] : ends[stop - 1]], alt(*choices))]
+        return choices
 
 
 def _blocks(low: int, high: int) -> list[tuple[int, int]]:
-    count = min(high - low, _BLOCKS)
-    return list(pairwise(low + (high - low) * block // count for block in range(count + 1))) if count else []
+    count = min(math.ceil((high - low) / _FLAT), _BLOCKS)
+    return list(pairwise(low + (high - low) * block // count for block in range(count + 1)))

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from structgen.errors import InputError
-from structgen.tables.grid import Grid, from_grid
-from structgen.tables.header import SAMPLE_ROWS, filled_cells, find_header
+from structgen.tables.grid import Grid, first_rows, from_grid
+from structgen.tables.header import filled_cells, find_header
 from structgen.tables.table import Source, Table
 
 # In a tie the first wins, since a comma is the most likely to be part of a cell.
@@ -62,7 +62,7 @@ def _score(grid: Grid) -> tuple[float, list[str]]:
     rows: list[list[str]] = []
     # The sample may end inside a quoted cell, and a wrong separator may see a broken one.
     with contextlib.suppress(InputError):
-        rows.extend(cells for _, cells in islice(grid, SAMPLE_ROWS))
+        rows.extend(cells for _, cells in first_rows(grid))
     start = find_header(rows)
     above, table = ([row for row in part if filled_cells(row)] for part in (rows[:start], rows[start:]))
     if not table or len(header := table[0]) < 2:

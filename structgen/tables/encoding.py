@@ -21,7 +21,9 @@ _HIGH = re.compile(rb"[\x80-\xff]")
 _UTF8 = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}")
 # Western text has accents singly or in pairs. Cyrillic, Greek and East Asian code pages give long runs, Shift JIS
 # gives 0x82 and 0x83, and those of DOS and old Macs put capitals and signs inside words.
-_NOT_WESTERN = re.compile(rb"[\x80-\x9f\xa1-\xff]{3,}|[\x82\x83]|(?<=[a-z])[\x86-\x8c\x8e\x9f\xa3-\xa5\xb3](?=[a-z])")
+_NOT_WESTERN = re.compile(
+    rb"[\x80-\x9f\xa1-\xff]{3,}|[\x82\x83]|(?<=[A-Za-z])[\x86-\x8c\x8e\x9f\xa3-\xa5\xb3](?=[a-z])"
+)
 _FIX = 'Save it as UTF-8 ("CSV UTF-8" in Excel).'
 
 

@@ -15,13 +15,13 @@ from structgen.tables.table import Source, Table
 Grid = Iterator[tuple[int, list[Any]]]  # each row with its number in the file
 
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|合计|合計|итого):?")
-_UNIT = re.compile(r"\(.{1,12}\)|\[.{1,12}\]|[%$€£]|°[CF]|[kcm]?[gm]|m?[sl]|USD|EUR|GBP|years|units?")
+_UNIT = re.compile(r"\(.{1,12}\)|\[.{1,12}\]|[-–%$€£]|°[CF]|[kcm]?[gm]|m?[sl]|USD|EUR|GBP|years|units?")
 
 
 def from_grid(grid: Grid, source: Source, separator: str | None = None) -> Table:
     """`separator` is that of a text file, where an empty cell is "" and a cell beyond the header is a fault."""
     unit, empty = ("line", "") if separator else ("row", None)
-    sample = list(islice(dropwhile(lambda row: _is_empty(row[1]), grid), SAMPLE_ROWS))
+    sample = list(first_rows(grid))
     if not sample:
         return Table([], lambda: iter(()))
     start = find_header([cells for _, cells in sample])
@@ -58,6 +58,11 @@ def from_grid(grid: Grid, source: Source, separator: str | None = None) -> Table
     if first and last and first is not last:
         _note_odd_rows(first, last, unit, source)
     return _table(spool, names, sorted(used), empty, source)
+
+
+def first_rows(grid: Grid) -> Grid:
+    """Enough rows to find the header in, from the first filled one."""
+    return islice(dropwhile(lambda row: _is_empty(row[1]), grid), SAMPLE_ROWS)
 
 
 def _table(spool: Spool, names: list[str], places: list[int], empty: str | None, source: Source) -> Table:
