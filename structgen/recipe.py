@@ -103,7 +103,7 @@ def parse_recipe(text: str, name: str = "The recipe") -> Recipe:
         for number, row in enumerate(data.get(key, []), 1):
             if not isinstance(row, dict):
                 raise InputError(f'{name}: item {number} of "{key}" has no columns. Write {_KEYS[key][1]}.')
-    return Recipe(**{"schema": None, **data})
+    return Recipe(data.pop("schema", None), **data)
 
 
 def _check_version(version: Any, name: str) -> None:
@@ -123,7 +123,7 @@ def _check_key(key: str, value: Any, name: str) -> None:
     kind, spelling = _KEYS[key]
     if type(value) is not kind:
         raise InputError(f'{name}: "{key}" is {value!r:.60}. Write it as {spelling}.')
-    if key == "sampling" and (misplaced := sorted(_KEYS.keys() & value.keys())):
+    if isinstance(value, dict) and (misplaced := sorted(_KEYS.keys() & value.keys())):
         raise InputError(f'{name} has "{misplaced[0]}" under [sampling]. Move it above that line.')
 
 

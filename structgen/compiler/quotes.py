@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 
 from structgen.compiler.tree import Node, alt, seq
 
-# xgrammar compiles a regex for each row, in a time that grows faster than the cell: seconds at these sizes.
-# llguidance needs more than its default `step_lexer_fuel` from about 150 tokens on, and up to 20 million at the limit.
+# xgrammar compiles a regex for each row: on one core, about 2 s for 1,000 words and 30 s at the limit.
+# Past 100 to 300 tokens llguidance needs more than its default `step_lexer_fuel`: up to 20 million at the limit.
 MAX_TOKENS = 4_000
 MAX_CHARS = 25_000
 

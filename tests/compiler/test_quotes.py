@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
+from structgen.compiler.printer import spell
 from structgen.compiler.quotes import MAX_CHARS, MAX_TOKENS, spans, token_bounds
-from structgen.compiler.tree import NOTHING, Alt, Repeat, Seq, Text
+from structgen.compiler.tree import NOTHING, Alt, Repeat, Seq, Text, seq
 from structgen.errors import SchemaError
 from structgen.quote import Quote
 
@@ -30,16 +31,6 @@ def language(node):
 
 def admitted(cell):
     return {json.loads(f'"{body}"') for body in language(spans(cell))}
-
-
-def pattern(node):
-    if isinstance(node, Text):
-        return re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", node.text)
-    if isinstance(node, Seq):
-        return "".join(map(pattern, node.items))
-    if isinstance(node, Alt):
-        return f"(?:{'|'.join(map(pattern, node.options))})"
-    return f"{pattern(node.item)}?" if isinstance(node.item, Alt) else f"(?:{pattern(node.item)})?"
 
 
 def depth(node):
@@ -104,7 +95,7 @@ def test_the_largest_cell_stays_shallow_and_works_in_re():
     cell = words(MAX_TOKENS)
     node = spans(" ".join(cell))
     assert depth(node) < 50
-    regex = re.compile(pattern(node))
+    regex = re.compile(spell(node).regex)
     for first, stop in [(0, MAX_TOKENS), (0, 1), (1234, 3456), (MAX_TOKENS - 3, MAX_TOKENS)]:
         assert regex.fullmatch(" ".join(cell[first:stop]))
     assert not regex.fullmatch(" ".join(cell[100:200] + cell[201:300]))
@@ -127,7 +118,7 @@ def test_both_grammar_engines_agree():
             return list(text.encode() if isinstance(text, str) else text)
 
     cell = " ".join(words(40)) + ' said "a\\b (c)"\n東京タワー'
-    regex = f'"{pattern(spans(cell))}"'
+    regex = spell(seq('"', spans(cell), '"')).regex
     vocabulary = xgrammar.TokenizerInfo(list(Bytes.tokens), stop_token_ids=[256])
     compiled = xgrammar.GrammarCompiler(vocabulary, max_threads=1).compile_regex(regex)
     tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(Bytes()))
