@@ -20,6 +20,8 @@ from tests.support.mock_sglang import until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHIM = str(Path(__file__).with_name("shim"))
+# Each of SGLang's three processes imports thousands of modules; without cached bytecode, each compiles them all.
+KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def quiet(message, share):
@@ -28,7 +30,7 @@ def quiet(message, share):
 
 def start_child():
     path = os.pathsep.join(filter(None, (SHIM, os.environ.get("PYTHONPATH"))))
-    with patch.dict(os.environ, PYTHONPATH=path):
+    with patch.dict(os.environ, KEEP_BYTECODE, PYTHONPATH=path):
         return launch(MODEL, {"device": "cpu"}, quiet)
 
 
@@ -42,7 +44,8 @@ def shared_child():
 
 @contextmanager
 def callers_engine():
-    with patch.object(sys, "path", [SHIM, *sys.path]), patch.dict(os.environ, SGLANG_RETURN_ORIGINAL_LOGPROB="1"):
+    environment = patch.dict(os.environ, KEEP_BYTECODE, SGLANG_RETURN_ORIGINAL_LOGPROB="1")
+    with environment, patch.object(sys, "path", [SHIM, *sys.path]), patch.object(sys, "dont_write_bytecode", False):
         import sglang
 
         engine = sglang.Engine(model_path=str(model_folder(MODEL, quiet)), sleep_on_idle=True, **_CPU_OPTIONS)
