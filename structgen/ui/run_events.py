@@ -43,7 +43,7 @@ class RunEvents:
         page.stop.click(self._stop, queue=False, **PRIVATE)
 
     def _starter(self, trial: bool) -> Callable[..., AsyncIterator[Updates]]:
-        async def generate(request: gr.Request, token: Any, *values: Any) -> AsyncIterator[Updates]:
+        async def start(request: gr.Request, token: Any, *values: Any) -> AsyncIterator[Updates]:
             def work(ticket: Ticket) -> None:
                 form = Form.of(values)
                 label = Path(form.upload).name if form.upload else " ".join(form.prompt.split())
@@ -53,7 +53,7 @@ class RunEvents:
                 async for update in updates:
                     yield update
 
-        return generate
+        return start
 
     async def _resume(self, request: gr.Request, event: gr.EventData, token: Any) -> AsyncIterator[Updates]:
         def work(ticket: Ticket) -> None:
@@ -61,7 +61,7 @@ class RunEvents:
                 case {"run": str(run_id), "retry": bool(retry)}:
                     self._runs.resume(ticket, run_id, retry)
                 case _:
-                    raise InputError("Choose a run under Earlier runs to resume it.")
+                    raise InputError("Choose a run under Stored runs to resume it.")
 
         async with aclosing(self._watch(request, token, work)) as updates:
             async for update in updates:

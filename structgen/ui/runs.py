@@ -104,8 +104,10 @@ class Runs:
             # Rows that finished ahead of their turn are stored but were never yielded.
             with suppress(StructgenError):
                 if len(results.records) < results.total:
-                    for record in islice(self._store.records(run_id, ticket.owner), len(results.records), None):
-                        results.add(record)
+                    shown = {(record["row"], record["sample"]) for record in results.records}
+                    for record in self._store.records(run_id, ticket.owner):
+                        if (record["row"], record["sample"]) not in shown:
+                            results.add(record)
             results.live = False
 
     def _open(self, owner: str, run_id: str) -> tuple[Results, Table]:

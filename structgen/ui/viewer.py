@@ -102,7 +102,7 @@ class Viewer:
             output = question.text if results.recipe.schema is None else json.loads(question.text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"The answer is not JSON: {error}. Check its quotes and commas.") from None
-        example = {"input": record["input"], "output": output}
+        example = {"input": record["input"], "output": output, "status": "valid"}
         Job.from_recipe(replace(results.recipe, examples=[example]), self._limits)
         return {"line": json_lines([example])}
 

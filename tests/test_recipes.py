@@ -1,0 +1,37 @@
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from structgen.job import Job
+
+from structgen.recipes import DEFAULT, gallery
+from structgen.settings import SPACE_LIMITS
+from structgen.tables import as_table, open_table
+
+ASSETS = Path(__file__).parents[1] / "assets"
+
+
+def test_the_gallery_lists_every_recipe_file_and_opens_on_the_default():
+    stems = {file.name.removesuffix(".toml") for file in files("structgen.recipes").iterdir() if ".toml" in file.name}
+    assert set(gallery()) == stems
+    assert next(iter(gallery())) == DEFAULT
+
+
+@pytest.mark.parametrize("name", gallery())
+def test_each_recipe_is_ready_to_run_on_a_space(name):
+    recipe = gallery()[name]
+    job = Job.from_recipe(recipe, SPACE_LIMITS)
+    assert job.check(as_table(recipe.rows)) == len(recipe.rows) > 0
+    assert recipe.title and recipe.description
+    assert job.constraint is None or job.constraint.checked_after == []
+
+
+def test_the_opening_recipe_is_greedy():
+    recipe = gallery()[DEFAULT]
+    assert recipe.sampling == {"temperature": 0, "max_new_tokens": 256}
+    assert [field.name for field in Job.from_recipe(recipe).fields] == ["name", "eye_color", "house"]
+
+
+@pytest.mark.parametrize(("file", "name", "rows"), [("names.txt", DEFAULT, 12), ("tickets.csv", "support-tickets", 12)])
+def test_each_sample_input_fits_its_recipe(file, name, rows):
+    assert Job.from_recipe(gallery()[name]).check(open_table(ASSETS / file)) == rows
