@@ -1,12 +1,13 @@
 """A small regex tree. Build nodes with the functions below, which simplify as they go; `printer` spells them.
 
-Nodes are immutable and shared freely, so a tree may be far smaller than its text. `size` estimates that text
-without printing it.
+Nodes are immutable and shared freely, so a tree may be far smaller than its text. `size` estimates the length of
+that text and `depth` its nesting, so that limits are checked without printing or recursion.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 # Sorted, disjoint, inclusive ranges of code points.
@@ -18,6 +19,7 @@ ALL: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
     size: int = field(repr=False)
+    depth: int = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -53,23 +55,34 @@ class Counted(Node):
 
     unit: Node
     least: int
-    most: int
+    most: int | None
     end: Node
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Slot(Node):
-    """A place that each row may fill with a node of its own. Left unfilled, it is `default`."""
+    """A JSON string that a row may replace with the spans of its cell in `column`. Left alone, it is `default`."""
 
     default: Node
+    column: str
+    least: int = 0
+    most: int | None = None
+    ruled: bool = False  # the string has rules other than its length
 
 
-EMPTY = Text(0, "")  # matches the empty text
-NOTHING = Alt(0, ())  # matches no text
+@dataclass(frozen=True, eq=False, slots=True)
+class Look(Node):
+    """An anchor in a user's pattern: the pairs of masks that the characters before and after it may fit."""
+
+    sides: tuple[tuple[int, int], ...]
+
+
+EMPTY = Text(0, 0, "")  # matches the empty text
+NOTHING = Alt(0, 0, ())  # matches no text
 
 
 def text(literal: str) -> Node:
-    return Text(len(literal), literal) if literal else EMPTY
+    return Text(len(literal), 1, literal) if literal else EMPTY
 
 
 def chars(ranges: Iterable[tuple[int, int]]) -> Node:
@@ -79,7 +92,7 @@ def chars(ranges: Iterable[tuple[int, int]]) -> Node:
         return NOTHING
     if len(kept) == 1 and kept[0][0] == kept[0][1]:
         return text(chr(kept[0][0]))
-    return Chars(2 + 3 * len(kept), kept)
+    return Chars(2 + 4 * len(kept), 2, kept)
 
 
 def one_of(characters: str) -> Node:
@@ -93,13 +106,15 @@ def seq(*items: Node | str) -> Node:
         node = text(item) if isinstance(item, str) else item
         if node is NOTHING:
             return NOTHING
-        if isinstance(node, Text) and kept and isinstance(kept[-1], Text):
-            kept[-1] = text(kept[-1].text + node.text)
-        elif node is not EMPTY:
-            kept.append(node)
+        head, *rest = node.items if isinstance(node, Seq) else (node,)
+        if isinstance(head, Text) and kept and isinstance(kept[-1], Text):
+            kept[-1] = text(kept[-1].text + head.text)
+        elif head is not EMPTY:
+            kept.append(head)
+        kept += rest
     if len(kept) < 2:
         return kept[0] if kept else EMPTY
-    return Seq(sum(node.size for node in kept), tuple(kept))
+    return Seq(sum(node.size for node in kept), 1 + max(node.depth for node in kept), tuple(kept))
 
 
 def alt(*options: Node | str) -> Node:
@@ -113,7 +128,12 @@ def alt(*options: Node | str) -> Node:
         return next(iter(kept.values()), NOTHING)
     if kept.pop("", None):
         return optional(alt(*kept.values()))
-    return Alt(3 + sum(node.size + 1 for node in kept.values()), tuple(kept.values()))
+    return raw_alt(tuple(kept.values()))
+
+
+def raw_alt(options: tuple[Node, ...]) -> Node:
+    """Like `alt`, but keeps repeated options."""
+    return Alt(3 + sum(node.size + 1 for node in options), 2 + max(node.depth for node in options), options)
 
 
 def repeat(item: Node, least: int = 0, most: int | None = None) -> Node:
@@ -128,17 +148,17 @@ def repeat(item: Node, least: int = 0, most: int | None = None) -> Node:
         return item
     if isinstance(item, Repeat) and item.least == 0 and most == 1:
         return item
-    return Repeat(item.size + 6, item, least, most)
+    return Repeat(item.size + 6, item.depth + (1 if isinstance(item, Alt | Chars) else 2), item, least, most)
 
 
 def optional(*items: Node | str) -> Node:
     return repeat(seq(*items), 0, 1)
 
 
-def counted(unit: Node, least: int, most: int, end: Node) -> Node:
-    if most < max(least, 1) or unit is NOTHING or end is NOTHING:
+def counted(unit: Node, least: int, most: int | None, end: Node) -> Node:
+    if (least == 0 if most is None else most < max(least, 1)) or unit is NOTHING or end is NOTHING:
         return seq(repeat(unit, least, most), end)
-    return Counted(unit.size + end.size + 12, unit, least, most, end)
+    return Counted(unit.size + end.size + 12, 3 + max(unit.depth, end.depth), unit, least, most, end)
 
 
 def escaped(literal: str) -> Node:
@@ -149,6 +169,71 @@ def escaped(literal: str) -> Node:
 def json_value(value: Any) -> Node:
     """One JSON value, in our layout."""
     return text(json.dumps(value, ensure_ascii=False))
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Seq():
+            return node.items
+        case Alt():
+            return node.options
+        case Repeat():
+            return (node.item,)
+        case Counted():
+            return (node.unit, node.end)
+        case Slot():
+            return (node.default,)
+    return ()
+
+
+def walk(root: Node) -> list[Node]:
+    """Each distinct node once, children before their parents."""
+    done: dict[Node, None] = {}
+    stack = [(root, False)]
+    while stack:
+        node, opened = stack.pop()
+        if opened:
+            done[node] = None
+        elif node not in done:
+            stack.append((node, True))
+            stack += ((child, False) for child in children(node))
+    return list(done)
+
+
+def rewrite(root: Node, change: Callable[[Node], Node | None]) -> Node:
+    """The tree with each node replaced by what `change` gives for it, or kept where that is None."""
+    new: dict[Node, Node] = {}
+    for node in walk(root):
+        if (changed := change(node)) is not None:
+            new[node] = changed
+            continue
+        inner = [new[child] for child in children(node)]
+        if inner == list(children(node)):
+            new[node] = node
+        elif isinstance(node, Repeat):
+            new[node] = repeat(inner[0], node.least, node.most)
+        elif isinstance(node, Counted):
+            new[node] = counted(inner[0], node.least, node.most, inner[1])
+        else:
+            new[node] = alt(*inner) if isinstance(node, Alt) else seq(*inner)
+    return new[root]
+
+
+def trie(texts: Iterable[str]) -> Node:
+    """Any one of some short texts, with common starts and ends written once."""
+
+    @cache
+    def build(rests: frozenset[str]) -> Node:
+        by_head: dict[str, set[str]] = {}
+        for rest in sorted(rests - {""}):
+            by_head.setdefault(rest[0], set()).add(rest[1:])
+        by_tails: dict[frozenset[str], str] = {}
+        for head, tails in by_head.items():
+            by_tails[frozenset(tails)] = by_tails.get(frozenset(tails), "") + head
+        node = alt(*(seq(one_of(heads), build(tails)) for tails, heads in by_tails.items()))
+        return optional(node) if "" in rests else node
+
+    return build(frozenset(texts))
 
 
 def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:

@@ -1,0 +1,92 @@
+"""What every builder returns: the regex of one JSON value, and notes on what that regex leaves open."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from structgen.compiler.limits import MAX_DEPTH, MAX_SIZE
+from structgen.compiler.tree import Node
+from structgen.errors import SchemaError
+
+# A step into a JSON value: an object's key, an array's index, or one of these two.
+EACH = -1  # every item of an array, or every value of an object
+KEYS = -2  # every key of an object
+Path = tuple[str | int, ...]
+
+
+class Refusal(SchemaError):
+    """A builder's reason, as a sentence that starts in lower case. The walker puts the place before it."""
+
+
+class Unsatisfiable(Refusal):
+    """No value fits."""
+
+
+class TooLarge(Refusal):
+    """The regex would pass a limit."""
+
+
+class Note(NamedTuple):
+    """`text` is the rule that is checked afterwards, the warning for a cap, or the column of a quote."""
+
+    kind: Literal["rule", "cap", "quote"]
+    text: str
+    path: Path = ()
+    reached: Callable[[Any], bool] | None = None  # caps only; it may be given any JSON value
+    # Quotes only: the other branches of each union that holds it, by how many steps above the quote they lie.
+    unless: tuple[tuple[int, Node], ...] = ()
+
+    @property
+    def field(self) -> str:
+        return ".".join(step for step in self.path if isinstance(step, str))
+
+    def places(self, value: Any) -> Iterable[tuple[Any, ...]]:
+        """For each place in the value at this note's path: the values from the root down to it."""
+        trails = [(value,)]
+        for step in self.path:
+            trails = [(*trail, inner) for trail in trails for inner in _step(trail[-1], step)]
+        return trails
+
+
+@dataclass(frozen=True)
+class Part:
+    node: Node
+    notes: tuple[Note, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.node.size > MAX_SIZE:
+            raise TooLarge(
+                f"the regex would pass the limit of {MAX_SIZE:,} characters. Use fewer fields or less nesting: "
+                "each list or dict doubles what it holds."
+            )
+        if self.node.depth > MAX_DEPTH:
+            raise TooLarge("the regex would nest deeper than the grammar engines allow. Use less nesting.")
+
+    def checked(self, *rules: str) -> "Part":
+        """The same, with rules that are checked afterwards."""
+        return replace(self, notes=(*self.notes, *(Note("rule", rule) for rule in rules)))
+
+    def capped(self, cap: str, reached: Callable[[Any], bool]) -> "Part":
+        """The same, with a warning for values that reach a cap. `cap` completes "reached the cap of"."""
+        return replace(self, notes=(*self.notes, Note("cap", cap, reached=reached)))
+
+    def under(self, step: str | int) -> Iterator[Note]:
+        """The notes, as the array or object that holds this value sees them."""
+        return (note._replace(path=(step, *note.path)) for note in self.notes)
+
+
+def shown(value: Any) -> str:
+    """A user's value for a message, cut short."""
+    written = json.dumps(value, ensure_ascii=False).replace("\\\\", "\\") if isinstance(value, str) else str(value)
+    return written if len(written) <= 80 else written[:79] + "…"
+
+
+def _step(value: Any, step: str | int) -> Iterable[Any]:
+    if isinstance(value, dict):
+        if isinstance(step, str):
+            return (value[step],) if step in value else ()
+        return value.values() if step == EACH else value if step == KEYS else ()
+    if isinstance(value, list) and isinstance(step, int) and step != KEYS:
+        return value if step == EACH else value[step : step + 1]
+    return ()
