@@ -65,6 +65,7 @@ class Document:
             raise _at("#", str(error) if isinstance(error, Refusal) else TOO_DEEP) from None
         except (ValueError, AttributeError, TypeError) as error:  # referencing, on an id that is no URI
             raise _at("#", f"its ids cannot be read ({error}). Correct or remove them.") from None
+        self.has_inner_ids = any(registry.contents(uri) is not schema for uri in registry)
         self._refuse_loops()
         self._validator = self.draft.validator(schema, registry=registry, format_checker=FORMATS)
 
@@ -80,7 +81,7 @@ class Document:
 
     def accepts(self, subschema: Subschema, value: Any) -> bool:
         """Raises TimeoutError or RecursionError if it cannot tell."""
-        return not self._errors(value, subschema, 1)
+        return subschema.raw if isinstance(subschema.raw, bool) else not self._errors(value, subschema, 1)
 
     def _errors(self, value: Any, subschema: Subschema, most: int) -> list[ValidationError]:
         token = validation.set(Validation(self.matchers, value))

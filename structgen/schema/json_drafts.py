@@ -116,6 +116,7 @@ def _draft(number: int) -> Draft:
     stock: Any = _STOCK[number]
     keywords = {
         "pattern": _pattern,
+        "enum": _enum,
         "uniqueItems": _unique_items,
         "dependencies": stock.VALIDATORS.get("dependencies") or _STOCK[7].VALIDATORS["dependencies"],
         "divisibleBy" if number == 3 else "multipleOf": _multiple_of,
@@ -153,6 +154,13 @@ def _guarded(check: Callable[..., Any]) -> Callable[..., Any]:
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
     if isinstance(value, str) and not validation.get().matches(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _enum(validator: Any, options: list[Any], value: Any, schema: Any) -> Iterator[ValidationError]:
+    # jsonschema compares in Python, which is too slow to try each of a few thousand labels against all the others.
+    simple = not isinstance(value, list | dict) and value not in (0, 1)
+    if not (value in options if simple else identity(value) in map(identity, options)):
+        yield ValidationError(f"{value!r} is not one of {options[:20]!r}{' and so on' if len(options) > 20 else ''}")
 
 
 def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -12,15 +12,23 @@ from structgen.schema.limits import Refusal
 MATCH_SECONDS = 0.25
 
 
-@lru_cache(maxsize=32)
 def matcher(pattern: str) -> Callable[[str], bool]:
     """Whether the pattern occurs in a text. Raises TimeoutError if a backtracking match takes too long."""
+    return _linear(pattern) or _backtracking(pattern)
+
+
+def is_linear(pattern: str) -> bool:
+    return _linear(pattern) is not None
+
+
+@lru_cache(maxsize=24)  # a matcher may take 10 MB
+def _linear(pattern: str) -> Callable[[str], bool] | None:
     try:
         return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
     except CoreSchemaError as error:
         if "exceeds size limit" in str(error):
             raise Refusal(f"the pattern {pattern[:60]!r} is too large. Lower its repeat counts.") from None
-    return _backtracking(pattern)
+    return None
 
 
 def _backtracking(pattern: str) -> Callable[[str], bool]:
@@ -28,13 +36,13 @@ def _backtracking(pattern: str) -> Callable[[str], bool]:
     import regex
 
     try:
-        compiled = regex.compile(_from_ecma(pattern), cache_pattern=False)
+        compiled = regex.compile(from_ecma(pattern), cache_pattern=False)
     except Exception as error:  # its parser raises several kinds
         raise Refusal(f"{pattern[:60]!r} is not a regular expression ({error}). Correct it.") from None
     return lambda text: compiled.search(text, timeout=MATCH_SECONDS) is not None
 
 
-def _from_ecma(pattern: str) -> str:
+def from_ecma(pattern: str) -> str:
     """Respell what JavaScript has and Python lacks."""
 
     def respell(match: re.Match[str]) -> str:
