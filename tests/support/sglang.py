@@ -1,5 +1,6 @@
 """Real SGLang on the CPU. A start takes a minute, so every test of a run shares one server."""
 
+import asyncio
 import atexit
 import os
 import socket
@@ -44,6 +45,7 @@ def shared_child():
 
 @contextmanager
 def callers_engine():
+    policy = asyncio.get_event_loop_policy()  # Importing SGLang replaces it for the whole process.
     environment = patch.dict(os.environ, KEEP_BYTECODE, SGLANG_RETURN_ORIGINAL_LOGPROB="1")
     with environment, patch.object(sys, "path", [SHIM, *sys.path]), patch.object(sys, "dont_write_bytecode", False):
         import sglang
@@ -53,6 +55,7 @@ def callers_engine():
         yield engine
     finally:
         end_workers(engine)
+        asyncio.set_event_loop_policy(policy)
 
 
 def end_workers(engine):
