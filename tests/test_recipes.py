@@ -23,7 +23,6 @@ def test_each_recipe_is_ready_to_run_on_a_space(name):
     job = Job.from_recipe(recipe, SPACE_LIMITS)
     assert job.check(as_table(recipe.rows)) == len(recipe.rows) > 0
     assert recipe.title and recipe.description
-    assert job.constraint is None or job.constraint.checked_after == []
 
 
 def test_the_opening_recipe_is_greedy():

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import deque
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from structgen.settings import Limits
 from structgen.tables import as_table
 from structgen.ui.guard import holds_file
 from structgen.ui.host import EngineHost
+from structgen.ui.notes import printable
 from structgen.ui.worker import Worker, explain
 
 _JSON_NAMES = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
@@ -39,7 +41,7 @@ def add_routes(host: EngineHost, limits: Limits) -> None:
         async with aclosing(stream(rows, schema, prompt, sampling, examples)) as records:
             return [record async for record in records]
 
-    async def stream(  # type: ignore[misc]
+    async def stream(
         rows: list,
         schema: str | dict | None = None,
         prompt: str | None = None,
@@ -47,7 +49,7 @@ def add_routes(host: EngineHost, limits: Limits) -> None:
         examples: list | None = None,
         chat: bool = True,
         samples: int = 1,
-    ) -> dict:
+    ) -> AsyncGenerator[Any, None]:
         """Yield one row record at a time, in input order. Cancelling the job aborts the rest."""
         finished: deque[Record] = deque()
 
@@ -115,12 +117,24 @@ def _schema_text(schema: str | dict[str, Any]) -> str:
 
 
 def _sendable(record: Record) -> Record:
-    """A schema can dictate an output that names a server file, which Gradio would then publish."""
+    # A schema can dictate an output that names a server file, which Gradio would then publish.
     if holds_file(record["output"]) or holds_file(record["input"]):
         error = 'Gradio takes an object with the keys "path" and "meta" for a file. Rename one of them, or read "raw".'
         return {**record, "status": "error", "output": None, "confidence": {}, "error": error, "input": {}}
-    return record
+    if (safe := _encodable(record)) != record:
+        safe["warnings"].append("Gradio cannot send an integer past 64 bits or half a character, so it became text.")
+    return safe
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {printable(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    if isinstance(value, str):
+        return printable(value)
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def _refusal(error: Exception) -> gr.Error:
-    return gr.Error(str(explain(error)), print_exception=False)
+    return gr.Error(printable(str(explain(error))), print_exception=False)

@@ -62,10 +62,12 @@ class FormEvents:
         page = self._page
 
         def edit(event: gr.EventData, value: Any, *values: Any) -> Updates:
+            form = Form()
             try:
-                return action(Form.of(values), value if source else event._data) | {page.revision: secrets.token_hex(4)}
+                form = Form.of(values)
+                return action(form, value if source else event._data) | {page.revision: secrets.token_hex(4)}
             except Exception as error:
-                return {page.notes[part]: notes.line(str(explain(error)), "error")}
+                return {page.notes[part]: notes.for_error(part, str(explain(error)), form)[part]}
 
         outputs = [*page.form, page.revision, page.before_recipe, page.undo, page.link, *page.notes.values()]
         inputs = [source or page.link, *page.form]

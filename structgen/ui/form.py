@@ -76,6 +76,7 @@ class Form(BaseModel):
         sampling = DEFAULTS | {key: value for key, value in recipe.sampling.items() if value is not None}
         stop, seed = sampling.get("stop") or [], sampling.get("sampling_seed")
         stops = [stop] if isinstance(stop, str) else stop
+        sliders: dict[str, Any] = {name: sampling[name] for name in SLIDERS} | {"top_k": max(sampling["top_k"], 0)}
         return cls(
             mode="text" if recipe.schema is None else "schema",
             source=(recipe.schema or "").rstrip("\n"),
@@ -86,7 +87,7 @@ class Form(BaseModel):
             samples=recipe.samples,
             raw=not recipe.chat,
             examples=json_lines(recipe.examples),
-            **{name: sampling[name] for name in SLIDERS} | {"top_k": max(sampling["top_k"], 0)},
+            **sliders,
         )
 
     def values(self) -> list[Any]:

@@ -97,6 +97,7 @@ class Page:
                 show_label=False,
                 lines=6,
                 max_lines=16,
+                wrap_lines=True,
                 buttons=[],
             )
             self._box("regex", "Regex", max_lines=1, placeholder=r"Optional regex, such as \d{4}-\d{2}-\d{2}")
@@ -150,8 +151,8 @@ class Page:
             self.upload_examples = gr.UploadButton("Attach examples", size="sm", elem_id="upload-examples")
 
     def _inspection(self) -> None:
-        shown = {"interactive": False, "show_label": False, "wrap_lines": True, "show_line_numbers": False}
-        shown |= {"lines": 2, "max_lines": 24, "buttons": ["copy"]}
+        shown: dict[str, Any] = {"interactive": False, "show_label": False, "show_line_numbers": False}
+        shown |= {"wrap_lines": True, "lines": 2, "max_lines": 24, "buttons": ["copy"]}
         with gr.Accordion("Compiled regex", open=False):
             self.compiled = gr.Code(label="Compiled regex", elem_id="compiled", **shown)
         with gr.Accordion("Exact prompt", open=False):

@@ -3,6 +3,7 @@
 from html import escape
 from pathlib import Path
 
+from structgen.compiler import Constraint
 from structgen.records import column_key
 from structgen.ui.editor import Review
 from structgen.ui.form import Form
@@ -44,13 +45,8 @@ def for_review(review: Review, form: Form) -> dict[str | None, str]:
         notes["rows"] += line(facts) + "".join(line(note, "warning") for note in table.notes)
         placeholders = ["{{" + name + "}}" for name in table.columns if not column_key(name).startswith(_SPECIAL)]
         notes["prompt"] = line(f"{_some(placeholders, 'or')} stands for a row's cell.") if placeholders else ""
-    if constraint := review.constraint:
-        rules = [f"{rule['field']}: {rule['rule']}" for rule in constraint.checked_after]
-        if rules:
-            notes["schema"] = line("The regex cannot enforce these rules, so they are checked afterwards:", "warning")
-            notes["schema"] += "".join(line(rule, "item") for rule in rules[:200])
-        else:
-            notes["schema"] = line("The regex enforces every rule of this schema.", "good")
+    if review.constraint:
+        notes["schema"] = _rules(review.constraint)
     elif form.mode == "text":
         notes["schema"] = line(
             "The whole answer matches this regex." if form.regex else "With no regex, any text goes."
@@ -58,6 +54,21 @@ def for_review(review: Review, form: Form) -> dict[str | None, str]:
     for part, message in review.errors.items():
         notes |= for_error(part, message, form)
     return notes
+
+
+def _rules(constraint: Constraint) -> str:
+    # The shared regex cannot hold a quote to its cell, but each row's own regex does.
+    quoted = [field for field, _ in constraint._quotes]
+    rules = [
+        f"{rule['field']}: {rule['rule']}"
+        for rule in constraint.checked_after
+        if not (rule["field"] in quoted and rule["rule"].startswith("quotes "))
+    ]
+    note = line(f"{_some(quoted)} must be copied from the row.", "good") if quoted else ""
+    if not rules:
+        return note + line(f"The regex enforces every {'other ' if quoted else ''}rule of this schema.", "good")
+    note += line("The regex cannot enforce these rules, so they are checked afterwards:", "warning")
+    return note + "".join(line(rule, "item") for rule in rules)
 
 
 def _count(number: int, noun: str) -> str:

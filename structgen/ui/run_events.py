@@ -47,7 +47,13 @@ class RunEvents:
             def work(ticket: Ticket) -> None:
                 form = Form.of(values)
                 label = Path(form.upload).name if form.upload else " ".join(form.prompt.split())
-                self._runs.start(ticket, form.recipe(), self._editor.rows(form).table, label[:80], trial)
+                self._runs.start(
+                    ticket,
+                    form.recipe(),
+                    self._editor.rows(form).table,
+                    label if len(label) <= 80 else label[:79] + "…",
+                    trial,
+                )
 
             async with aclosing(self._watch(request, token, work, values)) as updates:
                 async for update in updates:

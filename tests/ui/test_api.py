@@ -86,6 +86,12 @@ def test_an_answer_that_names_a_server_file_does_not_publish_it(start, tmp_path)
     assert (record["status"], record["output"], json.loads(record["raw"])) == ("error", None, answer)
 
 
+def test_an_integer_that_gradio_cannot_send_becomes_text(client):
+    [record] = client.predict([{"name": "Luna Lovegood", "id": 2**70}], api_name="/generate")
+    assert (record["status"], record["input"]["id"]) == ("valid", str(2**70))
+    assert "64 bits" in record["warnings"][-1]
+
+
 def test_stream_yields_each_row_once_and_can_be_cancelled(start):
     engine = SteppedEngine()
     job = connect(start(engine)).submit(["A", "B", "C"], api_name="/stream")

@@ -72,6 +72,13 @@ def test_an_error_appears_beside_its_cause(editor, changes, part):
     assert [name for name, note in shown.items() if name and 'class="error"' in note] == [part]
 
 
+def test_a_quoted_field_is_not_shown_as_merely_checked_afterwards(editor):
+    form = editor.open_recipe(gallery()["job-adverts"], Form())
+    note = notes.for_review(editor.review(form, 1, "url"), form)["schema"]
+    assert "job_title and city must be copied" in note
+    assert "afterwards" not in note
+
+
 def test_the_exact_prompt_of_any_row_can_be_shown(editor):
     form = editor.open_recipe(gallery()[DEFAULT], Form())
     form.rows = "\n".join(f"Wizard {number}" for number in range(1, 301))

@@ -8,14 +8,14 @@ async function update(restart = false) {
   const status = await server.engine({ restart }).then((reply) => (reply?.state ? reply : UNREACHABLE), () => UNREACHABLE);
   const broken = status.state === "failed" || status.state === "away";
   const titles = {
-    ready: `${status.model} · ${NAMES[status.name] ?? status.name}`,
+    ready: `${status.model?.split("/").pop()} · ${NAMES[status.name] ?? status.name}`,
     loading: status.message,
     failed: "The engine is not running",
     away: "No connection",
   };
   if (find(".title").textContent !== titles[status.state]) find(".title").textContent = titles[status.state];
-  find(".reason").textContent =
-    status.state === "loading" ? "You can edit the job meanwhile. A run starts once the model is ready." : status.message;
+  const meanwhile = "You can edit the job meanwhile. A run starts once the model is ready.";
+  find(".reason").textContent = status.state === "ready" ? `${status.model}. ${status.message}` : meanwhile;
   find("progress").hidden = status.share == null;
   find("progress").value = status.share ?? 0;
   find(".failure").hidden = !broken;
