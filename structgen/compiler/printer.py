@@ -1,13 +1,14 @@
 """Tree to text, in the subset of regex syntax that Python, xgrammar and llguidance all read alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from string import hexdigits
 
 from structgen.compiler.tree import Alt, Chars, Counted, Node, Ranges, Repeat, Seq, Slot, Text, children, walk
 from structgen.engines.base import Grammar
 
 _SPECIAL = frozenset("\\.^$*+?()[]{}|")
-_SPECIAL_IN_CLASS = frozenset("\\[]^-&~|")
+_SPECIAL_IN_CLASS = frozenset("\\[]^-")
 _NAMED = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 
 _NEST_LIMIT = 244  # llguidance allows 250, and a rung takes three
@@ -136,8 +137,20 @@ def _class(ranges: Ranges) -> str:
         return "\\" + chr(code) if chr(code) in _SPECIAL_IN_CLASS else _visible(chr(code))
 
     # For xgrammar, ranges that start with a hex digit go first, so as to follow no escape, and a caret goes last.
-    ordered = sorted(ranges, key=lambda pair: (chr(pair[0]) not in hexdigits, chr(pair[0]) == "^"))
+    ordered = sorted(_aligned(ranges), key=lambda pair: (chr(pair[0]) not in hexdigits, chr(pair[0]) == "^"))
     (low, high), *rest = ordered
     if chr(low) == "^":
         ordered = [(low + 1, high), (low, low), *rest]
     return "[" + "".join(one(low) + (f"-{one(high)}" if high > low else "") for low, high in ordered) + "]"
+
+
+def _aligned(ranges: Ranges) -> Iterator[tuple[int, int]]:
+    """The same characters, in ranges that xgrammar turns into the right UTF-8 bytes.
+
+    It admits overlong bytes for a range that spans two encoded lengths, and garbles one that ends partway through a
+    later block of 4,096 than it starts in.
+    """
+    for low, high in ranges:
+        cuts = {0x80, 0x800, 0x10000, (high + 1) & ~0xFFF}
+        starts = [low, *sorted(cut for cut in cuts if low < cut <= high), high + 1]
+        yield from ((start, stop - 1) for start, stop in pairwise(starts))
