@@ -1,5 +1,9 @@
 """Everything a user can get wrong. Each message says what, where and the fix."""
 
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
 
 class StructgenError(Exception):
     """The base of every error that structgen raises on purpose."""
@@ -7,6 +11,8 @@ class StructgenError(Exception):
 
 class InputError(StructgenError):
     """Rows, a file, a prompt, a recipe or a setting that cannot be used."""
+
+    part: str | None = None  # "schema", "prompt", "sampling", "examples" or "rows", where known
 
 
 class SchemaError(InputError):
@@ -27,3 +33,20 @@ class RowError(StructgenError):
 
 class StorageError(StructgenError):
     """The store or an output file cannot be read or written."""
+
+
+@contextmanager
+def blame(part: str) -> Iterator[None]:
+    """Name the part of the job that an InputError comes from, so that a form can show it there."""
+    try:
+        yield
+    except InputError as error:
+        error.part = error.part or part
+        raise
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that proposes the nearest known name, or nothing."""
+    by_case = {option.casefold(): option for option in known}
+    nearest = difflib.get_close_matches(name[:200].casefold(), by_case, n=1, cutoff=0.5)
+    return f' Did you mean "{by_case[nearest[0]]}"?' if nearest else ""

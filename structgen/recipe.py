@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,16 @@ class Recipe:
     title: str = ""
     description: str = ""
     rows: list[Row] = field(default_factory=list)
+
+    def amended(self, sampling: Any = None, **changes: Any) -> "Recipe":
+        """This recipe with the changes that are not None, and `sampling` (a dict, or one per row) laid over its own."""
+
+        def merged(given: Any) -> Any:
+            return self.sampling | given if isinstance(given, dict) else given
+
+        if sampling is not None:
+            changes["sampling"] = [merged(one) for one in sampling] if isinstance(sampling, list) else merged(sampling)
+        return replace(self, **{key: value for key, value in changes.items() if value is not None})
 
     def dumps(self) -> str:
         """The TOML text that `parse_recipe` turns back into an equal recipe."""

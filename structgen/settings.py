@@ -51,6 +51,7 @@ class Settings:
     port: int | None
     login: tuple[str, str] | None = field(repr=False)
     on_space: bool
+    gpu_visible: bool
     limits: Limits
 
 
@@ -71,6 +72,7 @@ def load_settings() -> Settings:
         port=_count("port"),
         login=_login(),
         on_space=on_space,
+        gpu_visible=os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1"),
         limits=Limits(**{limit.name: _count(limit.name) or getattr(defaults, limit.name) for limit in fields(Limits)}),
     )
 

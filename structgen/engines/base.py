@@ -23,6 +23,13 @@ class Prompt(NamedTuple):
     def text(self) -> str:
         return "".join(self.parts)
 
+    @property
+    def transcript(self) -> str:
+        """Every message under its role, for people to read."""
+        if self.turns is None:
+            return self.text
+        return "\n\n".join(f"[{role}]\n{text}" for role, text in (*self.turns, ("user", self.text)))
+
 
 class Grammar(NamedTuple):
     """Two spellings of one regex: `regex` is fast in xgrammar, `compact` in llguidance."""
@@ -68,6 +75,10 @@ class Engine(ABC):
 
         The future raises RowError for a fault of this request alone and EngineError when no request can succeed.
         """
+
+    def preview(self, prompt: Prompt) -> str:
+        """The text that the model reads, as far as this engine can tell."""
+        return prompt.transcript
 
     @abstractmethod
     def close(self) -> None:

@@ -35,6 +35,10 @@ class Tokens:
             return ids
         return ids if ids[: len(self._opening)] == self._opening else self._opening + ids
 
+    def text(self, prompt: Prompt) -> str:
+        """What the model reads, with its chat template applied."""
+        return self._render(prompt).replace(_MARK, "")
+
     def shared_length(self, prompt: Prompt, ids: list[int]) -> int:
         """How many of a prompt's ids come before its first cell. The last id never counts."""
         blank = self.encode(Prompt(prompt.turns, (prompt.parts[0], "\x00")))

@@ -1,0 +1,109 @@
+"""The generated columns of a schema."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+
+from structgen.records import Kind, OutputField
+
+_KINDS: dict[Any, Kind] = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+# Objects deeper than this stay whole in one column, and so do all nested ones past this many columns.
+_MAX_DEPTH = 8
+_MAX_COLUMNS = 1_000
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": "number", "format": "decimal"}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def sort(self, value: dict[str, Any], parent_key: str | None = None) -> dict[str, Any]:
+        return value
+
+
+def json_schema(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> dict[str, Any]:
+    return model.model_json_schema(mode=mode, schema_generator=_Generator)
+
+
+def output_fields(model: type[BaseModel] | None) -> list[OutputField]:
+    """One field per value, with nested objects spread over dotted paths."""
+    if model is None:
+        return [OutputField((), "text")]
+    root = json_schema(model, "serialization")
+    fields: list[OutputField] = []
+
+    def add(schema: Any, path: tuple[str, ...], parents: tuple[int, ...]) -> None:
+        options = [option for option in alternatives(schema, root) if _types(option) != {"null"}]
+        spread = len(options) == 1 and id(options[0]) not in parents and _is_record(options[0])
+        if spread and len(path) < _MAX_DEPTH and len(fields) < _MAX_COLUMNS:
+            for key, child in options[0]["properties"].items():
+                add(child, (*path, key), (*parents, id(options[0])))
+        else:
+            fields.append(OutputField(path, _kind(options)))
+
+    add(root, (), ())
+    return fields
+
+
+def alternatives(schema: Any, root: Any) -> Iterator[dict[str, Any]]:
+    """The branches of a JSON Schema's unions, with references followed."""
+    pending, seen = [schema], set()
+    while pending:
+        schema = pending.pop()
+        if not isinstance(schema, dict):
+            yield {}
+        elif id(schema) not in seen:
+            seen.add(id(schema))
+            if "properties" in schema or "type" in schema:
+                yield schema
+            elif isinstance(schema.get("$ref"), str):
+                pending.append(_follow(schema["$ref"], root))
+            elif branches := schema.get("anyOf") or schema.get("oneOf"):
+                pending += reversed(branches)
+            elif len(schema.get("allOf", ())) == 1:
+                pending += schema["allOf"]
+            else:
+                yield schema
+
+
+def _follow(reference: str, root: Any) -> Any:
+    if reference != "#" and not reference.startswith("#/"):
+        return None
+    for key in reference.split("/")[1:]:
+        root = root.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
+    return root
+
+
+def _is_record(schema: dict[str, Any]) -> bool:
+    """Whether `properties` names every key that an answer has, so that spreading it hides nothing."""
+    adds_keys = {"$ref", "allOf", "anyOf", "oneOf", "if", "minProperties", "enum", "const"} & schema.keys()
+    adds_keys |= {key for key in schema if key.startswith("dependen")}
+    properties, required = schema.get("properties"), schema.get("required")
+    named = not isinstance(required, list) or set(required) <= set(properties or ())
+    return bool(properties) and named and not adds_keys and _types(schema) <= {"object", "null", None}
+
+
+def _types(schema: dict[str, Any]) -> set[Any]:
+    if "enum" in schema or "const" in schema:
+        return {_TYPES.get(type(value)) for value in schema.get("enum", [schema.get("const")])}
+    kind = schema.get("type")
+    return {str(one) for one in kind} if isinstance(kind, list) else {kind}
+
+
+def _kind(options: list[dict[str, Any]]) -> Kind:
+    if options and all(option.get("format") == "decimal" for option in options):
+        return "decimal"
+    types = {kind for option in options for kind in _types(option)} - {"null"}
+    if types == {"integer", "number"}:
+        return "number"
+    return _KINDS.get(types.pop(), "json") if len(types) == 1 else "json"

@@ -1,0 +1,74 @@
+"""The user's template: `{{column}}` is replaced by that row's cell, once, and nothing else is special."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from structgen.errors import InputError, suggestion
+from structgen.records import Row, column_key
+
+# JSON such as {{"a": 1}} is not a placeholder.
+_PLACEHOLDER = re.compile(r'\{\{(?!\s*"[^"{}]*"\s*:)([^{}\n]+)\}\}')
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{([^{}\n]+)\}(?!\})")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Template:
+    def __init__(self, text: Any) -> None:
+        if not isinstance(text, str) or not text.strip():
+            raise InputError("The prompt needs text. Write what to ask, with {{column}} where a row's cell goes.")
+        if broken := broken_character(text):
+            raise InputError(f"The prompt holds half of a character, {broken}. Remove it.")
+        self.text = text
+        self._parts = _PLACEHOLDER.split(text)
+        self.names = [name.strip() for name in self._parts[1::2]]
+
+    def check(self, columns: list[str]) -> None:
+        """Refuse `{column}`, which would reach the model as it stands, unless the column is also filled in."""
+        unused = {column_key(column) for column in columns} - {column_key(name) for name in self.names}
+        for name in _SINGLE_BRACES.findall(self.text):
+            if column_key(name) in unused:
+                raise InputError(f"The prompt has {{{name}}}, which is not filled in. Write {{{{{name}}}}}.")
+
+    def fill(self, cells: Mapping[str, str]) -> tuple[str, ...]:
+        """Template text at even places, cells at odd ones."""
+        parts = self._parts.copy()
+        parts[1::2] = [cells[name] for name in self.names]
+        return tuple(parts)
+
+
+def find_column(name: str, columns: Iterable[str], user: str) -> str:
+    """The column that `name` means. `user` starts the error: "The prompt has {{name}}"."""
+    columns = list(columns)
+    if name in columns:
+        return name
+    matches = [column for column in columns if column_key(column) == column_key(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"{user}, which could be any of {_listed(matches)}. Spell it like one of them.")
+    raise InputError(
+        f"{user}, but there is no such column.{suggestion(name, columns)} The columns are {_listed(columns)}."
+    )
+
+
+def read_cells(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
+    """The text for each name, given the column that each name means."""
+    return {name: cell_text(row.get(column)) for name, column in columns.items()}
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    return "" if cell is None else json.dumps(cell, ensure_ascii=False)
+
+
+def broken_character(text: str) -> str | None:
+    """The first lone surrogate, escaped. No tokenizer takes one."""
+    found = None if text.isascii() else _SURROGATE.search(text)
+    return ascii(found[0]) if found else None
+
+
+def _listed(columns: list[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns[:50]) + (", …" if len(columns) > 50 else "")

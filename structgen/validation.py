@@ -1,0 +1,55 @@
+"""Whether an answer is valid. Every answer passes through here, whatever the regex promised."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from structgen.compiler import compile_schema
+from structgen.compiler.matching import matches
+from structgen.compiler.strings import plain_text
+
+_pattern = lru_cache(maxsize=64)(plain_text)
+
+
+class Invalid(Exception):
+    """Why an answer is not valid."""
+
+
+class Validator:
+    """Checks JSON against a model or, with no model, plain text against an optional regex."""
+
+    def __init__(self, model: type[BaseModel] | None) -> None:
+        self.model = model
+        self.constraint = None if model is None else compile_schema(model)
+
+    def output(self, text: str, cells: Mapping[str, str], regex: str | None = None) -> Any:
+        """The answer as plain JSON values. Raises Invalid."""
+        if self.model is None or self.constraint is None:
+            if regex is not None and not matches(_pattern(regex), text):
+                raise Invalid("The answer does not match the regex.")
+            return text
+        try:
+            output = self.model.model_validate_json(text).model_dump(mode="json", by_alias=True)
+        except ValidationError as error:
+            raise Invalid(_describe(error)) from None
+        except Exception as error:  # A user's validator may raise anything; it fails this row alone.
+            raise Invalid(f"A validator raised {type(error).__name__}: {error}") from None
+        if self.constraint._quotes and (problem := self.constraint._check_quotes(json.loads(text), cells)):
+            raise Invalid(problem)
+        return output
+
+    def warnings(self, text: str) -> list[str]:
+        """The caps of ours that a valid answer reached."""
+        return self.constraint._cap_warnings(json.loads(text)) if self.constraint else []
+
+
+def _describe(error: ValidationError) -> str:
+    faults = error.errors(include_url=False, include_context=False, include_input=False)
+    lines = [
+        (f'"{".".join(map(str, fault["loc"]))}": ' if fault["loc"] else "") + fault["msg"].rstrip(".") + "."
+        for fault in faults[:5]
+    ]
+    return " ".join(lines) + (f" And {len(faults) - 5} more." if len(faults) > 5 else "")

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+import structgen
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test sees the developer's settings or store."""
+    for name in [name for name in os.environ if name.startswith("STRUCTGEN_") or name == "SPACE_ID"]:
+        monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("STRUCTGEN_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def local_engine():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STRUCTGEN_DTYPE", "float32")
+        engine = structgen.open_engine("local", SMALL_MODEL)
+    with engine:
+        yield engine
