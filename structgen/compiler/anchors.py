@@ -7,9 +7,27 @@ from structgen.compiler.limits import MAX_SIZE
 from structgen.compiler.matching import lengths
 from structgen.compiler.part import TooLarge
 from structgen.compiler.tree import (
-    EMPTY, NOTHING, Alt, Chars, Look, Node, Ranges, Repeat, Seq, Text,
-    alt, chars, children, intersect, invert, merge, repeat, rewrite, seq, walk,
-)  # fmt: skip
+    EMPTY,
+    NOTHING,
+    Alt,
+    Chars,
+    Look,
+    Node,
+    Ranges,
+    Repeat,
+    Seq,
+    Text,
+    alt,
+    chars,
+    children,
+    intersect,
+    invert,
+    merge,
+    repeat,
+    rewrite,
+    seq,
+    walk,
+)
 
 # What may stand on one side of an anchor, as bits of a mask.
 _EDGE, _NEWLINE, _WORD, _OTHER = 1, 2, 4, 8

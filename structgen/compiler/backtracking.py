@@ -24,7 +24,7 @@ def refuse_slow(pattern: str | re.Pattern[str]) -> None:
     except OverflowError:
         raise Refusal(
             f"Python's re could take hours on the pattern {shown(getattr(pattern, 'pattern', pattern))}, as one text "
-            'can match it in very many ways. Give it as a plain string without regex_engine="python-re", or simplify it.'
+            'can match it in many ways. Give it as a plain string without regex_engine="python-re", or simplify it.'
         ) from None
 
 

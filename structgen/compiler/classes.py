@@ -13,7 +13,7 @@ from structgen.compiler.tree import ALL, Ranges, intersect, merge
 Dialect = Literal["rust", "python", "ascii"]
 
 _ASKED = 0x30000  # later planes hold no ordinary text
-_BLOCK = 256
+_BLOCK = 64
 
 
 @lru_cache(maxsize=1024)

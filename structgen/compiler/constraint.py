@@ -88,7 +88,7 @@ class Constraint:
             _MARK.sub(lambda mark: texts[mark[1]].compact, template.compact),
         )
         return grammar, [
-            f'A quote from the column "{column}" is checked afterwards: the cell is too long, or the field has other rules.'
+            f'A quote from the column "{column}" is checked afterwards: the cell is long, or other rules apply.'
             for column in sorted(loose)
         ]
 

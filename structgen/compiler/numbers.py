@@ -70,7 +70,7 @@ def number(
     lt: Number | None = None,
     multiple_of: Number | None = None,
 ) -> Part:
-    """A float. Rounding keeps order, so a text within the shortest spellings of two floats parses to one between them."""
+    """A float. Rounding keeps order, so a text between the spellings of two floats parses to one between them."""
     rules = {"ge": ge, "gt": gt, "le": le, "lt": lt, "multiple_of": multiple_of}
     span = _range(rules, _exact)
     low, high = (

@@ -12,9 +12,30 @@ from structgen.compiler.matching import holds, lengths
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable, shown
 from structgen.compiler.patterns import parse
 from structgen.compiler.tree import (
-    ALL, EMPTY, NOTHING, Alt, Chars, Node, Ranges, Repeat, Seq, Text,
-    alt, chars, counted, escaped, intersect, invert, merge, one_of, repeat, rewrite, seq, trie, walk,
-)  # fmt: skip
+    ALL,
+    EMPTY,
+    NOTHING,
+    Alt,
+    Chars,
+    Node,
+    Ranges,
+    Repeat,
+    Seq,
+    Text,
+    alt,
+    chars,
+    counted,
+    escaped,
+    intersect,
+    invert,
+    merge,
+    one_of,
+    repeat,
+    rewrite,
+    seq,
+    trie,
+    walk,
+)
 
 _ANY = chars(ALL)
 _ASCII: Ranges = ((0, 0x7F),)

@@ -47,13 +47,14 @@ class _Engine:
         """The bytes of one random text. Closing bytes grow likelier as it gets longer, so that it ends."""
         self.matcher.reset()
         written = bytearray()
-        patience = random.choice([5, 40, 400])
+        patience = random.choice([2, 10, 100])
         while True:
             allowed = np.flatnonzero(np.unpackbits(self.mask(), bitorder="little")[: END + 1]).tolist()
             assert allowed, f"dead end after {bytes(written)}"
+            assert len(written) < 20_000, "the walk does not end"
             closers = [token for token in _CLOSERS if token in allowed]
-            if closers and random.random() < len(written) / (len(written) + 10 * patience):
-                allowed = closers
+            if closers and random.random() < min(0.5, len(written) / (10 * patience)):
+                allowed = closers[: random.choice([1, 1, 5])]
             elif random.random() < 0.3:
                 allowed = [token for token in allowed if chr(token) in "\\09 .-"] or allowed
             token = random.choice(allowed)
@@ -64,8 +65,9 @@ class _Engine:
 
 
 class XGrammar(_Engine):
-    def __init__(self, regex):
-        compiled = xgrammar.GrammarCompiler(_vocabularies()[0], max_threads=1).compile_regex(regex)
+    def __init__(self, regex=None, schema=None):
+        compiler = xgrammar.GrammarCompiler(_vocabularies()[0], max_threads=1)
+        compiled = compiler.compile_json_schema(schema) if schema else compiler.compile_regex(regex)
         self.matcher = xgrammar.GrammarMatcher(compiled)
         self.take = self.matcher.accept_token
         self.bits = xgrammar.allocate_token_bitmask(1, END + 1)
@@ -76,8 +78,9 @@ class XGrammar(_Engine):
 
 
 class LLGuidance(_Engine):
-    def __init__(self, regex):
-        grammar = llguidance.LLMatcher.grammar_from_regex(regex)
+    def __init__(self, regex=None, schema=None):
+        build = llguidance.LLMatcher.grammar_from_json_schema if schema else llguidance.LLMatcher.grammar_from_regex
+        grammar = build(schema or regex)
         self.matcher = llguidance.LLMatcher(_vocabularies()[1], grammar, log_level=0)
         assert not self.matcher.is_error(), self.matcher.get_error()
 

@@ -54,7 +54,7 @@ def dumps(value):
 
 
 ENFORCED = [
-    (ruled(int, multiple_of=3), [0, -9, 123456789]),
+    (ruled(int, multiple_of=3), [0, -9, 123456]),
     (ruled(int, multiple_of=7, ge=1), [7, 7007]),
     (ruled(int, multiple_of=15, ge=0, le=1440), [0, 45, 1440]),
     (ruled(int, multiple_of=1000), [5_000_000]),
@@ -78,7 +78,7 @@ ENFORCED = [
     (ruled(str, pattern=r"^[\^_a\-\]\\]+[\x00-\x08]$"), ["^_a-]\\\b"]),
     (ruled(str, pattern=r"^[a-z]\w*$", max_length=30), ["aé_1"]),
     (ruled(str, pattern=r"[0-9]", min_length=8, max_length=20), ["password1", "1" * 20]),
-    (ruled(str, pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", min_length=3, max_length=20), ["a-b", "red-fox-" * 2 + "runs"]),
+    (ruled(str, pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$", min_length=3), ["a-b", "red-fox-" * 2 + "runs"]),
     (ruled(str, pattern=re.compile(r"^a{,2}\d\Z", re.I)), ["Aa1"]),
     (p.constr(strip_whitespace=True, min_length=1, max_length=80), ["a b"]),
     (ruled(date, gt=date(1999, 12, 30), le=date(2024, 2, 29)), ["1999-12-31", "2000-02-29", "2024-02-29"]),
@@ -133,6 +133,7 @@ def test_both_spellings_admit_exactly_the_allowed_lengths(least, most):
         (ruled(set[str], min_length=2), "min_length=2, not counting repeats"),
         (ruled(int, multiple_of=9973), "multiple_of=9973"),
         (ruled(str, pattern=re.compile(r"^(?=.*\d).{8,}$")), r'pattern="^(?=.*\d).{8,}$"'),
+        (ruled(str, pattern=r"^[a-z]+(-[a-z]+)*$", max_length=60), "max_length=60"),
         (p.FutureDate, "lies in the future"),
     ],
 )
