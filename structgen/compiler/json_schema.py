@@ -10,7 +10,7 @@ from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
 from structgen.compiler.json_schema_collections import build_array, build_object
 from structgen.compiler.json_schema_logic import MAX_SHAPES, Logic
-from structgen.compiler.json_schema_scalars import build_number, build_string
+from structgen.compiler.json_schema_scalars import EXCLUDED, build_number, build_string
 from structgen.compiler.json_schema_shapes import KIND_OF_RULE, NUMBERS, TYPES, Shape, Term, type_of
 from structgen.compiler.limits import ANY_DEPTH, RECURSION
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable
@@ -21,6 +21,7 @@ from structgen.schema.json_document import Document
 _MAX_STEPS = 8_000
 _ROOMY = 30_000  # past this size, deeper caps are not worth the time that the engines take to compile them
 _KINDS = ("object", "array", "string", "number", "boolean", "null")
+_NESTING = ("items", "notItems", "unevaluatedItems", "contains", "members", "notMembers", "unevaluatedProperties")
 # The builders speak Pydantic.
 _WORDS = {"items are unique": "uniqueItems", "multiple_of=": "multipleOf: ", "pattern=": "pattern: "}
 
@@ -49,7 +50,7 @@ def _compile(document: Document, lenient: bool) -> Part:
         with suppress(TooLarge):
             walker = Walker(logic, recursion, any_depth, lenient)
             part = walker.value([Term(document.root)])
-            if recursion < RECURSION or part.node.size <= (_ROOMY if walker.cuts else 4 * _ROOMY):
+            if recursion == 2 or part.node.size <= (_ROOMY if walker.cuts and recursion > 3 else 4 * _ROOMY):
                 return part
     return Walker(Logic(document, max_shapes=MAX_SHAPES // 12), 1, 1, lenient).value([Term(document.root)])
 
@@ -83,8 +84,8 @@ class Walker:
         self.cuts = 0
         self.endless: set[tuple[Term, ...]] = set()  # keys whose recursion ends only by leaving them out
         self._lost = False  # a cut that no cap note covers yet
-        self._open: Counter[Term] = Counter()
-        self._done: dict[tuple[Term, ...], Part] = {}
+        self._open: Counter[int] = Counter()  # how often we are inside each nesting rule
+        self._done: dict[Any, Part] = {}
         self._steps = 0
 
     def value(self, terms: Iterable[Term], key: str | None = None) -> Part:
@@ -112,18 +113,19 @@ class Walker:
             raise self.cut()
         if terms in self._done:
             return self._done[terms]
-        cuts, lost = self.cuts, self._lost
-        self.at_cap, self._lost = any(self._open[term] >= self.recursion for term in terms), False
-        self._open.update(terms)
+        # What a cut left of a value depends on how deep we already are.
+        here = (terms, frozenset((+self._open).items()))
+        if here in self._done:
+            self.cuts += 1
+            return self._done[here]
+        cuts, lost, self._lost = self.cuts, self._lost, False
         try:
             part = self._union(terms)
             if self._lost:
                 part, self._lost = part.capped(f"{self.recursion} levels of recursion", lambda _: True), False
         finally:
-            self._open.subtract(terms)
-            self.at_cap, self._lost = False, self._lost or lost
-        if self.cuts == cuts:
-            self._done[terms] = part
+            self._lost |= lost
+        self._done[terms if self.cuts == cuts else here] = part
         return part
 
     def _union(self, terms: tuple[Term, ...]) -> Part:
@@ -172,10 +174,20 @@ class Walker:
         elif kind == "string":
             part = build_string(shape, excluded, self.logic)
         elif kind in ("array", "object"):
-            part = (build_array if kind == "array" else build_object)(shape, self)
-            part = part.checked("not const or enum") if excluded else part
+            part = self._collection(kind, shape)
+            part = part.checked(EXCLUDED) if excluded else part
         else:
             part = containers.constants(v for v in ([None] if kind == "null" else [True, False]) if v not in excluded)
         if part.node is NOTHING:
             raise Unsatisfiable(f"no {kind} meets all of its keywords. Loosen one of them.")
         return part
+
+    def _collection(self, kind: str, shape: Shape) -> Part:
+        rules = {id(value) for name, value in shape.rules if name in _NESTING and KIND_OF_RULE[name] == kind}
+        self.at_cap = any(self._open[rule] >= self.recursion for rule in rules)
+        self._open.update(rules)
+        try:
+            return (build_array if kind == "array" else build_object)(shape, self)
+        finally:
+            self._open.subtract(rules)
+            self.at_cap = False

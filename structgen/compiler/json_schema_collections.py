@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
-from structgen.compiler.json_schema_scalars import build_string
+from structgen.compiler.json_schema_scalars import EXCLUDED, build_string
 from structgen.compiler.json_schema_shapes import Items, Members, Shape, Term, only
 from structgen.compiler.limits import ITEMS, MAX_ITEMS
 from structgen.compiler.matching import all_texts
@@ -70,7 +70,8 @@ def _containing(match: Part, item: Part) -> Part:
 
 def build_object(shape: Shape, walker: "Walker") -> Part:
     part = _Object(shape, walker).build()
-    return part.checked("unevaluatedProperties") if walker.lenient and shape.all("unevaluatedProperties") else part
+    left_out = {"unevaluatedProperties": "unevaluatedProperties", "present": "oneOf"} if walker.lenient else {}
+    return part.checked(*(keyword for rule, keyword in left_out.items() if shape.all(rule)))
 
 
 class _Object:
@@ -92,7 +93,8 @@ class _Object:
     def build(self) -> Part:
         if self.walker.at_cap and self.declared:
             raise self.walker.cut()
-        required = self._with_needs(self.shape.required())
+        tags = [] if self.walker.lenient else [key for keys in self.shape.all("present") for key in keys]
+        required = self._with_needs(dict.fromkeys([*self.shape.required(), *tags]))
         for key in required:
             self.parts[key] = self.walker.value(self._terms(key), key)
             if not self._allows(key):
@@ -147,6 +149,8 @@ class _Object:
         least, most = max(self.least - len(keys), 0), None if self.most is None else self.most - len(keys)
         invited = any(members.patterns or (members.rest and members.rest.asks()) for members in self.rules)
         extras = list(self._extras(keys)) if most != 0 and (least or invited or not (keys or self.declared)) else []
+        if keys and not least:  # declared keys are worth more than others that might repeat one
+            extras = [pair for pair in extras if not any(note.text == EXCLUDED for note in pair[0].notes)]
         if not extras and not loose:
             return NEVER if least else containers.record(fields)
         if least > MAX_ITEMS:

@@ -128,15 +128,34 @@ class Logic:
             shapes = self._expand(Term(schema))
             # Listed values go before the validator one by one, so they need no negation here.
             found += [shape for shape in shapes if shape.all("enum")]
-            shapes = [shape for shape in shapes if not shape.all("enum")]
-            for other in schemas[:index] + schemas[index + 1 :] if shapes else ():
-                if self._steps > _MAX_STEPS:
-                    shapes = [shape & only(TYPES, unchecked="oneOf") for shape in shapes]
-                    break
-                if self._both(shapes, self._expand(Term(other)), "oneOf"):
-                    shapes = self._both(shapes, self._expand(Term(other, False)), "oneOf")
-            found += shapes
+            others = schemas[:index] + schemas[index + 1 :]
+            found += [alone for shape in shapes if not shape.all("enum") for alone in self._without(shape, others)]
         return found
+
+    def _without(self, shape: Shape, others: list[Subschema]) -> list[Shape]:
+        """The values of the shape that none of the other schemas takes."""
+        given_up = [shape & only(TYPES, unchecked="oneOf")]
+
+        def overlaps(shapes: list[Shape], other: Subschema) -> bool:
+            return self._steps > _MAX_STEPS or bool(self._both(shapes, self._expand(Term(other)), "oneOf"))
+
+        others = [other for other in others if overlaps([shape], other)]
+        if others and shape.types == {"object"}:
+            named = [pair for members in shape.all("members") for pair in members.named.items()]
+            tags = [key for key, term in named if term.schema.keywords.keys() & {"const", "enum"}]
+            tagged = self._possible([shape & only("object", required=tags)]) if tags else []
+            if tagged and not any(overlaps(tagged, other) for other in others):
+                return [shape & only("object", present=tags)]
+        shapes = [shape]
+        for other in others:
+            if self._steps > _MAX_STEPS:
+                return given_up
+            shapes = self._both(shapes, self._expand(Term(other, False)), "oneOf")
+            if any(
+                narrowed.all("unchecked").count("oneOf") > shape.all("unchecked").count("oneOf") for narrowed in shapes
+            ):
+                return given_up
+        return shapes
 
     def _not_one_of(self, schemas: list[Subschema]) -> list[Shape]:
         if len(schemas) ** 2 > 2 * self.max_shapes:

@@ -21,7 +21,9 @@ from structgen.schema.json_drafts import exact
 from structgen.schema.json_formats import FORMATS
 from structgen.schema.json_patterns import from_ecma, is_linear
 
+EXCLUDED = "not const or enum"
 _MAX_EXCLUDED = 20  # numbers
+_URL_LENGTH = 2_083  # the most that `url_string` writes
 _MAX_PREFIXES = 300  # of excluded strings
 
 _BUILT: dict[str, Callable[[], Part]] = {
@@ -71,7 +73,7 @@ def build_number(shape: Shape, excluded: list[Any]) -> Part:
         except Unsatisfiable:
             if not gaps:
                 raise
-    rules = ["not const or enum"] * bool(excluded and not gaps) + ["not an integer"] * ("integer" not in shape.types)
+    rules = [EXCLUDED] * bool(excluded and not gaps) + ["not an integer"] * ("integer" not in shape.types)
     return containers.union(parts).checked(*rules)
 
 
@@ -111,7 +113,7 @@ def build_string(shape: Shape, excluded: list[str], logic: Logic) -> Part:
         part, rules = _within(_BUILT[names[0]](), names[0], least, most), rules[1:]
     else:
         part = string(least, most)
-    rules += [f"not {describe('pattern', pattern)}" for pattern in barred] + ["not const or enum"] * bool(excluded)
+    rules += [f"not {describe('pattern', pattern)}" for pattern in barred] + [EXCLUDED] * bool(excluded)
     if rules and (texts := all_texts(part.node, ITEMS)) is not None:
         return containers.constants(text for text in map(json.loads, texts) if fits(text) and text not in excluded)
     return part.checked(*rules)
@@ -130,7 +132,7 @@ def _matching(pattern: str, least: int, most: int | None) -> Part:
 
 def _within(part: Part, name: str, least: int, most: int | None) -> Part:
     shortest, longest = lengths(part.node)[part.node]
-    longest = math.inf if name in ("uri", "iri") else longest  # `lengths` does not follow a counted run
+    longest = _URL_LENGTH + 2 if name in ("uri", "iri") else longest  # `lengths` does not follow a counted run
     if longest - 2 < least:
         return string(least, most).checked(describe("format", name))
     rules = [f"minLength: {least}"] * (shortest - 2 < least)

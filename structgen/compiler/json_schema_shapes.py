@@ -17,7 +17,7 @@ KIND_OF_RULE = {
         "string": "minLength maxLength pattern notPattern format",
         "array": "minItems maxItems uniqueItems contains items notItems unevaluatedItems",
         "object": """minProperties maxProperties required dependentRequired propertyNames members notMembers
-        unevaluatedProperties""",
+        unevaluatedProperties present""",
     }.items()
     for rule in rules.split()
 }
@@ -69,6 +69,7 @@ class Shape:
     items, members          Items and Members as the schema declares them
     notItems, notMembers    the same, derived from a negation, so they declare nothing
     unevaluatedItems, unevaluatedProperties    the same again; stricter than the keyword, so they prove nothing
+    present                 optional keys that we always write, to tell the branches of a oneOf apart; proves nothing
     unchecked               a keyword that these rules leave out
 
     A shape with `enum` or `unchecked` may allow more than its schema does. No other shape does.

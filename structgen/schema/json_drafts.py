@@ -121,6 +121,8 @@ def _draft(number: int) -> Draft:
         "dependencies": stock.VALIDATORS.get("dependencies") or _STOCK[7].VALIDATORS["dependencies"],
         "divisibleBy" if number == 3 else "multipleOf": _multiple_of,
     }
+    if number >= 6:
+        keywords |= {name: _skipping_constants(stock.VALIDATORS[name]) for name in ("anyOf", "oneOf")}
     keywords = {name: _guarded(check) for name, check in (stock.VALIDATORS | keywords).items()}
     specification = specification_with(stock.META_SCHEMA["$schema"])
 
@@ -149,6 +151,16 @@ def _guarded(check: Callable[..., Any]) -> Callable[..., Any]:
         raise RecursionError
 
     return guarded
+
+
+def _skipping_constants(check: Callable[..., Any]) -> Callable[..., Any]:
+    """Labels with descriptions are written as a long union of constants, nearly all of which plainly differ."""
+
+    def skipping(validator: Any, options: list[Any], value: Any, schema: Any) -> Any:
+        kept = [one for one in options if isinstance(one, bool) or "$ref" in one or one.get("const", value) == value]
+        return check(validator, kept or options, value, schema)
+
+    return skipping
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -98,6 +98,14 @@ ENFORCED = {
     "allOf": ({"allOf": [obj(a=INTEGER), obj(a={"minimum": 1}, b=NULL)]}, [{"a": 1, "b": None}], [{"a": 0, "b": None}]),
     "allOf, closed": ({"allOf": [obj(a=NULL) | {"additionalProperties": False}, obj(b=NULL)]}, [{"a": None}], []),
     "oneOf, tagged": ({"oneOf": [CAT, DOG]}, [{"kind": "cat", "lives": 9}], [{"kind": "dog", "lives": 9}]),
+    "oneOf, optional tags": (
+        {"oneOf": [CAT | {"required": []}, DOG | {"required": []}]},
+        [{"kind": "dog", "good": True}],
+        [{"good": True}],
+    ),
+    "a string but some": (STRING | {"not": {"enum": ["", "n/a"]}}, ["n", "n/ab", "é"], ["", "n/a"]),
+    "declared and other keys": (obj(a=NULL) | {"additionalProperties": INTEGER}, [{"a": None, "ab": 1}], [{"a": 1}]),
+    "recursion by many keys": (obj(**{key: {"$ref": "#"} for key in "abcde"}), [{}, {"b": {"a": {}}}], [{"b": 1}]),
     "oneOf, overlapping": (INTEGER | {"oneOf": [{"minimum": 3}, {"maximum": 5}]}, [2, 6], [3, 5]),
     "oneOf, constants": ({"oneOf": [{"const": n, "title": str(n)} for n in [*range(60), 0]]}, [1, 59], [0]),
     "either key": (
@@ -210,14 +218,22 @@ def test_checked_afterwards(schema, keyword, good):
     ],
 )
 def test_a_schema_that_nothing_satisfies_names_the_field(schema):
-    with pytest.raises(SchemaError, match='^Field "stars'):
+    with pytest.raises(SchemaError, match=r'^Field "stars'):
         compile_schema(load_schema(obj(["stars"], stars=schema)))
+
+
+def test_a_value_at_the_cap_of_recursion_is_flagged():
+    constraint = compile_schema(load_schema(obj(["next"], next={"anyOf": [{"$ref": "#"}, NULL]})))
+    values = [{"next": None}]
+    while re.fullmatch(constraint.regex, dumps(deeper := {"next": values[-1]})):
+        values.append(deeper)
+    assert [bool(constraint._cap_warnings(value)) for value in values] == [False] * 4 + [True]
 
 
 def test_too_much_logic_is_checked_afterwards():
     keys = [f"k{n}" for n in range(24)]
     rules = [{"if": obj(**{key: {"const": True}}), "then": obj(n={"minimum": 0})} for key in keys]
-    schema = obj(keys, n=INTEGER, **dict.fromkeys(keys, {"type": "boolean"})) | {"allOf": rules}
+    schema = obj(keys, n=INTEGER, **{key: {"type": "boolean"} for key in keys}) | {"allOf": rules}
     constraint = compile_schema(load_schema(schema))
     assert constraint.checked_after
     assert re.fullmatch(constraint.regex, dumps({"n": 1} | dict.fromkeys(keys, True)))

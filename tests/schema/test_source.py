@@ -2,6 +2,7 @@ import gc
 import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
@@ -115,6 +116,11 @@ def test_reads_what_was_meant(source, good, bad):
     model.model_validate_json(good)
     with pytest.raises(ValidationError):
         model.model_validate_json(bad)
+
+
+def test_the_example_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs" / "schema-text.md").read_text(encoding="utf-8")
+    assert list(load_schema(manual).model_fields) == ["name", "house", "born", "tags"]
 
 
 def test_attribute_docstrings():
