@@ -87,7 +87,8 @@ def is_sound(engine: Any, model: type[BaseModel], walks: int) -> bool:
     random = Random(0)
     for _ in range(walks):
         try:
-            model.model_validate_json(engine.walk(random))
+            for text in engine.walks(random, 1):
+                model.model_validate_json(text)
         except ValidationError:
             return False
         except AssertionError:

@@ -12,7 +12,7 @@ from structgen.compiler.tree import ALL, Ranges, intersect, merge
 # "rust" is Pydantic's default. "ascii" is Python's syntax with ASCII classes, as in SGLang.
 Dialect = Literal["rust", "python", "ascii"]
 
-_ASKED = 0x30000  # later planes hold no ordinary text
+_ASKED = 0x30000  # later planes hold no ordinary text, and leaving members out is sound
 _BLOCK = 64
 
 
@@ -24,15 +24,16 @@ def members(atom: str, flags: str, dialect: Dialect) -> Ranges:
         runs = re.finditer(f"{atom}+", _characters(), re.ASCII if dialect == "ascii" else 0)
         return intersect(tuple((run.start(), run.end() - 1) for run in runs), ALL)
     starts = [start for start in range(0, _ASKED, _BLOCK) if not 0xD800 <= start <= 0xDFFF]
-    some = _matching(atom, [_characters()[start : start + _BLOCK] for start in starts])
+    characters = _characters()
+    some = _matching(atom, [characters[start : start + _BLOCK] for start in starts])
     full = _matching(f"^{atom}+$", some)
-    single = _matching(atom, list("".join(set(some) - set(full))))
+    single = _matching(atom, list("".join(sorted(set(some) - set(full)))))
     return merge((ord(run[0]), ord(run[-1])) for run in full + single)
 
 
 def _matching(pattern: str, texts: list[str]) -> list[str]:
     item = core_schema.with_default_schema(core_schema.str_schema(pattern=pattern), on_error="omit")
-    return SchemaValidator(core_schema.list_schema(item)).validate_python(texts)
+    return SchemaValidator(core_schema.list_schema(item), {"cache_strings": False}).validate_python(texts)
 
 
 @cache

@@ -115,14 +115,16 @@ def decimal(
 
     def written(precision: int) -> Node:
         options = []
-        by_width = {width: max(0, min(places, min(total, precision) - width)) for width in range(whole + 1)}
-        for count, group in groupby(by_width, by_width.get):
+        for (count, short), group in groupby(
+            range(whole + 1), lambda width: (max(0, min(places, min(total, precision) - width)), width <= _EXACT)
+        ):
             widths = list(group)
-            unit = 10 ** (count or 0)
+            unit = 10**count
             # Pydantic counts zero as one whole digit.
             floor = 10 ** (widths[0] - 1) * unit if widths[0] else int(whole == 0)
             first, last = span.grid(Fraction(1, unit), 10 ** widths[-1] * unit - 1)
-            options.append(_signed(first, last, lambda a, b: decimals(max(a, floor), b, count or 0)))  # noqa: B023
+            node = _signed(first, last, lambda a, b: decimals(max(a, floor), b, count))  # noqa: B023
+            options.append(seq(node, optional(".0")) if short and not count else node)
         return alt(*options)
 
     if strings and (max(max_digits or 0, decimal_places or 0) > _EXACT or written(_EXACT) is NOTHING):
@@ -272,8 +274,8 @@ def _exact(value: Any) -> Fraction:
         given = value if isinstance(value, int | Fraction) else Decimal(str(value))
         if isinstance(given, Decimal) and not (given.is_finite() and abs(given.adjusted()) < 400):
             raise ValueError
-        if abs(given) < 10**400:
-            return Fraction(given)
+        if abs(exact := Fraction(given)) < 10**400:
+            return exact
     except (ArithmeticError, ValueError):
         pass
     raise Refusal("a bound or step is not a finite number of at most 400 digits. Give one that is.")

@@ -87,7 +87,7 @@ def _days(first: int, last: int) -> Node:
     leap_year = [f"{date(2000, 1, 1) + timedelta(n):-%m-%d}" for n in range(366)]
     ends = [(day.year, leap_year.index(f"-{day.month:02}-{day.day:02}")) for day in (low, high)]
     options = []
-    for (start, stop), (a, b) in boxes(*ends, (9999, 365)):
+    for (start, stop), (a, b) in boxes(ends[0], ends[1], (9999, 365)):
         days = set(leap_year[a : b + 1])
         options.append(seq(padded(start, stop, 4), trie(days - {"-02-29"})))
         if "-02-29" in days:

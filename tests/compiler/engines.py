@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import llguidance
@@ -43,15 +44,21 @@ class _Engine:
         self.matcher.reset()
         return all(map(self.take, [*text.encode(), END]))
 
-    def walk(self, random):
-        """The bytes of one random text. Closing bytes grow likelier as it gets longer, so that it ends."""
+    def walks(self, random, count, hint=""):
+        """The bytes of up to `count` random texts. Pieces of the hint help a walk to words that a pattern needs."""
+        return [text for _ in range(count) if (text := self._walk(random, hint.encode()))]
+
+    def _walk(self, random, hint):
+        """None if it does not end, though closing bytes grow likelier as it gets longer."""
         self.matcher.reset()
         written = bytearray()
-        patience = random.choice([2, 10, 100])
-        while True:
+        patience = random.choice([2, 8, 40])
+        while len(written) < 1_500:
+            if hint and random.random() < 0.1:
+                start = random.randrange(len(hint))
+                written.extend(takewhile(self.take, hint[start : start + 16]))
             allowed = np.flatnonzero(np.unpackbits(self.mask(), bitorder="little")[: END + 1]).tolist()
             assert allowed, f"dead end after {bytes(written)}"
-            assert len(written) < 20_000, "the walk does not end"
             closers = [token for token in _CLOSERS if token in allowed]
             if closers and random.random() < min(0.5, len(written) / (10 * patience)):
                 allowed = closers[: random.choice([1, 1, 5])]
@@ -62,6 +69,7 @@ class _Engine:
                 return bytes(written)
             assert self.take(token)
             written.append(token)
+        return None
 
 
 class XGrammar(_Engine):

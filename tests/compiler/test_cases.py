@@ -21,5 +21,7 @@ def test_case_holds_in_every_engine(case):
             assert not engine.admits(text), (engine, text)
     random = Random(0)
     for engine in walkers:
-        for _ in range(15):
-            model.model_validate_json(engine.walk(random))
+        texts = engine.walks(random, 15, json.dumps(case["accept"], ensure_ascii=False))
+        assert texts
+        for text in texts:
+            model.model_validate_json(text)

@@ -102,8 +102,7 @@ def test_walks_find_only_valid_text(kind):
         assert 'Field "f' in str(error)
         return
     engine, random = LLGuidance(constraint.regex), Random(0)
-    for _ in range(8):
-        text = engine.walk(random)
+    for text in engine.walks(random, 8, "aab bba"):
         json.loads(text)
         assert constraint.checked_after or is_valid(model, text), text
 

@@ -113,8 +113,10 @@ def test_type_is_enforced(kind, values):
     for engine in (XGrammar(constraint.regex), LLGuidance(constraint._grammar.compact)):
         for value in values:
             assert engine.admits(dumps(value)), value
-        for _ in range(20):
-            model.model_validate_json(engine.walk(random))
+        texts = engine.walks(random, 20, dumps(values))
+        assert texts
+        for text in texts:
+            model.model_validate_json(text)
 
 
 @pytest.mark.parametrize(("least", "most"), [(0, 64), (1, 65), (3, 127), (0, 256), (70, 300), (130, None)])
