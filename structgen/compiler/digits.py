@@ -5,7 +5,7 @@ from functools import cache
 from itertools import groupby
 from math import gcd
 
-from structgen.compiler.limits import RULE_SIZE
+from structgen.compiler.limits import STEP_SIZE
 from structgen.compiler.part import TooLarge
 from structgen.compiler.tree import EMPTY, NOTHING, Node, alt, chars, one_of, optional, repeat, seq, text
 
@@ -103,7 +103,7 @@ def multiples(low: int, high: int, modulus: int, places: int = 0) -> Iterator[tu
         spend(len(remainders(*upper)))
         pairs = ((r, leaving(run[half:], shift, (remainder - r) % modulus)) for r in remainders(*upper))
         node = alt(*(seq(leaving(*upper, r), lower) for r, lower in pairs if lower is not NOTHING))
-        if node.size > RULE_SIZE:
+        if node.size > STEP_SIZE:
             raise TooLarge("the multiples are too many to write out.")
         return node
 

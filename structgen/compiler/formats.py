@@ -71,13 +71,17 @@ def url_string(schemes: Sequence[str] | None = None, max_length: int | None = No
         rest = seq(optional(one_of("/?"), repeat(unit, 0, room // 4)), optional("#", repeat(unit, 0, room // 13)), '"')
     else:
         unit = chars([*((ord(c), ord(c)) for c in _URL_CHARACTERS + "%#[]"), (0xA1, 0x1FFF), (0x3001, 0xD7FF)])
-        rest = alt('"', seq(one_of("/?#"), counted(unit, 0, room, text('"'))))
-    longest = room // 4 if strict else room
+        # Pydantic measures a URL after percent-encoding, which turns one character into as many as nine.
+        runs = [(one_of(_URL_CHARACTERS.replace("'", "") + "%#[]"), room), (unit, room // 9)]
+        rest = alt('"', seq(one_of("/?#"), alt(*(counted(unit, 0, most, text('"')) for unit, most in runs))))
+
+    def reached(value: object) -> bool:
+        if not (isinstance(value, str) and "://" in value[:30]):
+            return False
+        return len(value) >= room // (4 if strict else 1 if value.isascii() and "'" not in value else 9)
+
     part = Part(seq('"', start, rest)).checked(*rules)
-    return part.capped(
-        f"{longest:,} characters in a URL",
-        lambda value: isinstance(value, str) and "://" in value[:30] and len(value) >= longest,
-    )
+    return part.capped("a URL's length", reached)
 
 
 def ip_string(version: int | None = None, kind: Literal["address", "interface", "network"] = "address") -> Part:

@@ -15,3 +15,4 @@ MAX_GROUPS = 50  # nesting in one pattern
 
 # The most regex that one rule may take. A rule that needs more is checked afterwards.
 RULE_SIZE = 12_000
+STEP_SIZE = 40_000  # the same for multiple_of, whose digits cost the engines little

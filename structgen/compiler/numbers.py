@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from structgen.compiler.digits import DIGIT, decimals, multiples
-from structgen.compiler.limits import DIGITS, RULE_SIZE
+from structgen.compiler.limits import DIGITS, STEP_SIZE
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable, shown
 from structgen.compiler.tree import NOTHING, Node, alt, one_of, optional, repeat, seq, text
 
@@ -180,7 +180,7 @@ def _stepped(
             try:
                 for end, node in multiples(low, high, (step / unit).numerator, count):
                     size += node.size
-                    if size > RULE_SIZE // (places + 1):
+                    if size > STEP_SIZE // (places + 1):
                         break
                     found.append((end * unit, sign, seq(node, padding) if count == places else node))
                     done = end

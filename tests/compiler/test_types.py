@@ -166,6 +166,14 @@ def test_refusal_names_the_field(kind, message):
         compile_schema(row(kind))
 
 
+def test_url_fits_its_limit_once_it_is_percent_encoded():
+    model = row(p.HttpUrl)
+    admits = Python(compile_schema(model).regex).admits
+    for character in "a'日":
+        texts = [dumps("http://a.org/?" + character * count) for count in range(0, 2_200, 20)]
+        model.model_validate_json([text for text in texts if admits(text)][-1])
+
+
 def test_models_that_double_are_refused():
     model = row(int)
     for _ in range(40):
