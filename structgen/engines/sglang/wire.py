@@ -43,9 +43,14 @@ def sampling_params(request: Request, facts: Json) -> Json:
     if params.get("min_p") and facts.get("enable_deterministic_inference"):
         # SGLang asserts this in its scheduler, which takes the whole server down.
         raise RowError("SGLang cannot use min_p together with enable_deterministic_inference. Set min_p to 0.")
-    # A deterministic server gives all unseeded requests the same seed, and the router refuses negative ones.
-    seed = params.get("sampling_seed")
-    params["sampling_seed"] = random.SystemRandom().getrandbits(31) if seed is None else seed % 2**63
+    seed = params.pop("sampling_seed", None)
+    if facts.get("enable_deterministic_inference"):
+        # Such a server gives all unseeded requests the same seed.
+        seed = random.SystemRandom().getrandbits(31) if seed is None else seed
+    elif facts.get("device") == "cpu":
+        seed = None  # There SGLang 0.5 ignores it, and 1.0 dies for want of a kernel.
+    if seed is not None:
+        params["sampling_seed"] = seed % 2**63  # The router refuses negative ones.
     if request.grammar:
         compact = facts.get("grammar_backend") == "llguidance"
         params["regex"] = request.grammar.compact if compact else request.grammar.regex

@@ -27,7 +27,7 @@ def tokenizer(folder):
 
 
 def test_every_setting_reaches_the_server(pair):
-    server, engine = pair()
+    server, engine = pair(device="cuda")
     sampling = dict(zip(SAMPLING, (0.5, 0.9, 7, 0.1, 33, 0.25, -0.5, ["x", "y"], 12), strict=True))
     engine.submit(request("a", GRAMMAR, **sampling)).result()
     engine.submit(request("a", GRAMMAR, turns=(), **sampling)).result()
@@ -52,6 +52,13 @@ def test_a_deterministic_server_gets_distinct_seeds_and_no_min_p(pair):
     seeds = {body["sampling_params"]["sampling_seed"] for body in server.bodies}
     assert len(seeds) == len(server.bodies) == 3
     assert min(seeds) >= 0
+
+
+@pytest.mark.parametrize(("device", "seed"), [("cuda", None), ("cpu", 1)])
+def test_no_seed_is_sent_unasked_or_to_a_cpu(pair, device, seed):
+    server, engine = pair(device=device)
+    engine.submit(request("a", temperature=1, sampling_seed=seed)).result()
+    assert "sampling_seed" not in server.bodies[0]["sampling_params"]
 
 
 @pytest.mark.parametrize("model", [None, MODEL])
