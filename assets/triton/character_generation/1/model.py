@@ -1,7 +1,6 @@
 """Triton's adapter: one validated JSON text for each name, made by the job in ../recipe.toml."""
 
 import json
-import re
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from structgen.engines.base import Engine
 from structgen.engines.sglang import connect
 from structgen.errors import InputError, StructgenError
 from structgen.job import Job
+from structgen.prompt import Template
 from structgen.recipe import load_recipe
 from structgen.records import Record, Row, column_key
 from structgen.run import run
@@ -28,7 +28,7 @@ class TritonPythonModel:
         if recipe.samples != 1:
             raise InputError("recipe.toml asks for several samples, but each name gets one answer. Set samples = 1.")
         self._job = Job.from_recipe(recipe, self._settings.limits)
-        self._columns = sorted({column_key(name) for name in re.findall(r"\{\{([^{}]+)\}\}", recipe.prompt)})
+        self._columns = sorted({column_key(name) for name in Template(recipe.prompt).names})
         self._engine: Engine | None = None
 
     def execute(self, requests: list[Any]) -> list[Any]:
