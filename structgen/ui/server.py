@@ -37,7 +37,7 @@ def serve(settings: Settings, opener: Opener | None = None) -> Iterator[str]:
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch(settings)))
         host = stack.enter_context(closing(EngineHost(opener or partial(_open, settings), limits.max_queue)))
-        runs = Runs(host, Store(settings.home, limits), limits)
+        runs = Runs(host, stack.enter_context(closing(Store(settings.home, limits))), limits)
         editor = Editor(host, scratch, limits)
 
         # Gradio has no argument for its upload folder.
