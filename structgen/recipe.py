@@ -81,16 +81,20 @@ class Recipe:
 
 
 def load_recipe(path: str | os.PathLike[str]) -> Recipe:
-    path = Path(path).expanduser()
+    return parse_recipe(read_source(Path(path), "recipe"), Path(path).name)
+
+
+def read_source(path: Path, kind: str) -> str:
+    """The text of a recipe or schema file, in whatever encoding an editor saved it."""
+    path = path.expanduser()
     megabytes = load_settings().limits.max_upload_mb
     try:
         if path.stat().st_size > megabytes << 20:
-            raise LimitError(f"{path.name} is over the {megabytes:,} MB that a recipe may have. Is it the right file?")
+            raise LimitError(f"{path.name} is over the {megabytes:,} MB that a {kind} may have. Is it the right file?")
         with open_text(path) as file:
-            text = file.read()
+            return file.read()
     except OSError as error:
-        raise InputError(f"The recipe {path} cannot be read: {error.strerror}. Check the path.") from None
-    return parse_recipe(text, path.name)
+        raise InputError(f"The {kind} {path} cannot be read: {error.strerror}. Check the path.") from None
 
 
 def parse_recipe(text: str, name: str = "The recipe") -> Recipe:

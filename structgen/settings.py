@@ -66,7 +66,7 @@ def load_settings() -> Settings:
         api_key=_text("api_key"),
         dtype=_text("dtype") or "auto",
         threads=_count("threads"),
-        cache_mb=_count("cache_mb") or 1_024,
+        cache_mb=_count("cache_mb") or 2_048,
         home=Path(_text("home") or "~/.structgen").expanduser(),
         host=_text("host") or ("0.0.0.0" if on_space else "127.0.0.1"),
         port=_count("port"),

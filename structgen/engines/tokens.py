@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from structgen.engines.base import Prompt
@@ -24,13 +24,18 @@ class Tokens:
         }
         longest_first = sorted(self._control, key=len, reverse=True)
         self._find_control = re.compile("(" + ("|".join(map(re.escape, longest_first)) or "(?!)") + ")")
+        self._blank = lru_cache(maxsize=16)(self.encode)
 
     def encode(self, prompt: Prompt) -> list[int]:
         """The ids that the model reads. Raises RowError for an empty prompt."""
         if not prompt.text.strip():
             raise RowError("The prompt is empty for this row. Fill in its cells, or add text to the prompt.")
         text = self._render(prompt)
-        ids = self._encode_marked(text) if _MARK in text else self.tokenizer.encode(text, add_special_tokens=False)
+        ids = (
+            self._encode_marked(text)
+            if _MARK in text
+            else self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        )
         if prompt.turns is not None and self.tokenizer.chat_template:
             return ids
         return ids if ids[: len(self._opening)] == self._opening else self._opening + ids
@@ -41,7 +46,7 @@ class Tokens:
 
     def shared_length(self, prompt: Prompt, ids: list[int]) -> int:
         """How many of a prompt's ids come before its first cell. The last id never counts."""
-        blank = self.encode(Prompt(prompt.turns, (prompt.parts[0], "\x00")))
+        blank = self._blank(Prompt(prompt.turns, (prompt.parts[0], "\x00")))
         pairs = zip(ids[:-1], blank, strict=False)
         return next((at for at, (one, other) in enumerate(pairs) if one != other), min(len(ids) - 1, len(blank)))
 

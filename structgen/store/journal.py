@@ -13,7 +13,7 @@ _PAGE = 512
 
 
 class Journal:
-    """Leaving its `with` block without an error marks a complete run as finished, so that the next one starts afresh."""
+    """Leaving its `with` block without an error marks a complete run as finished: the next one starts afresh."""
 
     def __init__(self, database: Database, number: int) -> None:
         self._database = database
@@ -22,6 +22,7 @@ class Journal:
             self.id, owner, engine, self.total, self.done_before, self.round, reuses = connection.execute(
                 "SELECT id, owner, engine, total, done, round, reuses FROM runs WHERE number = ?", (number,)
             ).fetchone()
+        self.added = 0
         self._scope = digest(owner, engine)
         self._earliest = 0 if reuses else number
         self._pending: list[tuple[int, int, bool, bytes | None, str]] = []
@@ -44,6 +45,7 @@ class Journal:
         return _decode(self._database, found[0]) if found else None
 
     def add(self, position: int, record: Record, key: bytes | None) -> None:
+        self.added += 1
         valid = record["status"] == "valid"
         self._pending.append((self._number, position, valid, key and self._reuse(key), json.dumps(record)))
 

@@ -67,14 +67,19 @@ FORMATS = tuple(_WRITERS)
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse before a run what would fail, or do harm, after it."""
-    path = Path(path).expanduser()
-    _writer(path)
+    _writer(Path(path))
+    check_target(Path(path), inputs)
+
+
+def check_target(path: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    path = path.expanduser()
     try:
+        for other in (Path(item).expanduser() for item in inputs):
+            if path.samefile(other) if path.exists() and other.exists() else _target(path) == _target(other):
+                raise InputError(f"The output {path} is also an input, and would overwrite it. Choose another name.")
         if path.exists():
             if not path.is_file():
                 raise InputError(f"The output {path} is not a file. Choose another name.")
-            if any(other.exists() and path.samefile(other) for other in (Path(item).expanduser() for item in inputs)):
-                raise InputError(f"The output {path} is also an input, and would overwrite it. Choose another name.")
             if not os.access(path, os.W_OK):
                 raise InputError(f"The output {path} is read-only. Choose another name.")
         if not path.parent.is_dir():
@@ -86,7 +91,7 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
 
 def write_records(records: Iterable[Record], path: str | os.PathLike[str], layout: Layout) -> None:
     path = Path(path).expanduser()
-    write, target = _writer(path), _target(path)
+    write = _writer(path)
     upstream: list[OSError] = []
 
     def watched() -> Iterator[Record]:
@@ -96,10 +101,20 @@ def write_records(records: Iterable[Record], path: str | os.PathLike[str], layou
             upstream.append(error)
             raise
 
+    _write(path, lambda draft: write(watched(), draft, layout), upstream)
+
+
+def write_text(text: str, path: Path) -> None:
+    _write(path.expanduser(), lambda draft: draft.write(text.encode()), [])
+
+
+def _write(path: Path, fill: Callable[[IO[bytes]], object], upstream: list[OSError]) -> None:
+    """`upstream` gets the errors that are not this file's."""
+    target = _target(path)
     try:
         # The draft has no name while the records arrive, which can take hours, so even a kill leaves nothing behind.
         with tempfile.TemporaryFile(dir=target.parent) as draft:
-            write(watched(), draft, layout)
+            fill(draft)
             _publish(draft, target)
     except OSError as error:
         if upstream:
