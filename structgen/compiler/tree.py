@@ -208,7 +208,8 @@ def rewrite(root: Node, change: Callable[[Node], Node | None]) -> Node:
             new[node] = changed
             continue
         inner = [new[child] for child in children(node)]
-        if inner == list(children(node)):
+        # A raw_alt may hold options that have no spelling of their own.
+        if inner == list(children(node)) and EMPTY not in inner and NOTHING not in inner:
             new[node] = node
         elif isinstance(node, Repeat):
             new[node] = repeat(inner[0], node.least, node.most)

@@ -206,6 +206,21 @@ def test_value_at_a_cap_is_flagged(kind, ordinary, capped):
     assert len(constraint._cap_warnings({"v": capped})) == 1
 
 
+def test_deepest_level_of_recursion_is_flagged():
+    class Chain(BaseModel):
+        next: "Chain | None"
+
+    constraint, value = compile_schema(Chain), None
+    for level in range(1, 7):
+        value = {"next": value}
+        assert Python(constraint.regex).admits(json.dumps(value)) == (level <= 5)
+        assert bool(constraint._cap_warnings(value)) == (level >= 5)
+
+
+def test_options_that_match_nothing_are_left_out():
+    assert compile_pattern(r"x(a|[^\s\S]|)y").regex == "xa?y"
+
+
 def test_quotes_follow_the_row():
     span = Annotated[str, Quote("text")]
     constraint = compile_schema(row(list[row(span | Literal["none"] | None)]))
