@@ -322,7 +322,7 @@ def _temporal(schema: Schema) -> Part:
 
 def _choices(schema: Schema, place: _Place, rule: Any = None) -> Part:
     """The members of a Literal or an Enum that Pydantic reads back from their JSON."""
-    validator = SchemaValidator({"type": "dict", "keys_schema": schema} if place.key else schema)  # type: ignore[arg-type]
+    validator = SchemaValidator({"type": "dict", "keys_schema": schema} if place.key else schema)
     values = []
     for member in schema.get("expected") or schema["members"]:
         with suppress(ValidationError, ValueError, TypeError, PydanticSerializationError):
@@ -349,8 +349,8 @@ def _key(name: str, field: Schema, config: Schema) -> list[str | int]:
     alias = field.get("validation_alias") if config.get("validate_by_alias", True) else None
     if alias is None or isinstance(alias, str):
         return [name if alias is None else alias]
-    paths = alias if isinstance(alias[0], list) else [alias]
-    return min([*paths, *[[name]] * bool(config.get("validate_by_name"))], key=len)
+    paths: list[Any] = alias if isinstance(alias[0], list) else [alias]
+    return min([*paths, [name]] if config.get("validate_by_name") else paths, key=len)
 
 
 def _put(layout: dict[Any, Any], path: list[str | int], part: Part) -> None:
