@@ -7,12 +7,12 @@ import threading
 from pathlib import Path
 
 import pytest
-from tests.support.fake import FakeEngine
 
 from structgen.engines.base import Answer
 from structgen.errors import EngineError, RowError
 from structgen.recipe import load_recipe
 from structgen.tables import FORMATS, read_table
+from tests.support.fake import FakeEngine
 from tests.ui.site import SteppedEngine, character, name_in, until
 
 pytestmark = pytest.mark.browser
