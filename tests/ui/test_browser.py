@@ -165,10 +165,11 @@ def test_the_schema_is_checked_as_it_is_typed(visit):
     expect(page.locator("#schema-note .error")).to_contain_text("Line 2")
     press(page, "Generate")
     expect(page.locator("#run-note")).to_contain_text("Nothing was run")
-    type_schema(page, "class A(BaseModel):\n    price: float = Field(multiple_of=0.37)")
-    expect(page.locator("#schema-note .item")).to_contain_text("price: multiple_of")
+    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    type_schema(page, json.dumps({"type": "object", "properties": {"tags": tags}, "required": ["tags"]}))
+    expect(page.locator("#schema-note .item")).to_contain_text("tags: uniqueItems")
     press(page, "Compiled regex")
-    expect(page.locator("#compiled")).to_contain_text("price")
+    expect(page.locator("#compiled")).to_contain_text("tags")
 
 
 def test_a_click_after_sorting_opens_that_row_and_it_can_be_kept_as_an_example(visit):
