@@ -11,6 +11,8 @@ from structgen.tables import Table
 from structgen.validation import Invalid, Validator
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+# Validating against a recursive union can take time exponential in the depth.
+_MAX_DEPTH = 12
 
 
 def solved_rows(table: Table, fields: Sequence[OutputField]) -> Iterator[tuple[int, Row, list[Any]]]:
@@ -40,6 +42,8 @@ def answer_text(readings: list[Any], validator: Validator, cells: dict[str, str]
         if readings[0] is None:
             raise Invalid("The answer is empty.")
         return validator.output(text, cells)
+    if _deeper_than(readings[0], _MAX_DEPTH):
+        raise Invalid(f"The answer is nested more than {_MAX_DEPTH} levels deep.")
     errors = []
     for reading in readings:
         try:
@@ -52,7 +56,7 @@ def answer_text(readings: list[Any], validator: Validator, cells: dict[str, str]
             if field.kind == "decimal" and field.path and isinstance(text := field.pick(output), str):
                 OutputField(field.path[:-1], "json").pick(output)[field.path[-1]] = _value(text, field)
         return json.dumps(output, ensure_ascii=False)
-    raise errors[0]
+    raise errors[-1]
 
 
 def _value(cell: Any, field: OutputField) -> Any:
@@ -80,3 +84,10 @@ def _nest(values: dict[tuple[str, ...], Any], collapse: bool) -> Any:
         inner = {path[1:]: value for path, value in values.items() if path[0] == key}
         nested[key] = None if collapse and all(value is None for value in inner.values()) else _nest(inner, collapse)
     return nested
+
+
+def _deeper_than(value: Any, depth: int) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_deeper_than(child, depth - 1) for child in children)

@@ -81,9 +81,11 @@ class Job:
                 raise InputError(f"The schema or an example holds half of a character, {broken}. Remove it.")
         self._turns = (*opening, *shown) if chat else None
         rules = self.constraint and (self.constraint.regex, self.constraint.checked_after)
-        # `fingerprint` covers all but the rows and the engine; `_asking` leaves out what each task's key adds.
+        # Stored runs resume by `fingerprint`, also in later releases, so for a schema given as text it holds only
+        # what the user wrote. Rows are reused by `_asking` and a task's own part: exactly what the engine is asked.
         self._asking = digest(source, rules, self._turns, self.retries)
-        self.fingerprint = digest(self._asking, prompt, self._sampling, self.samples)
+        settings = [sorted(item for item in one.items() if item[1] != DEFAULTS[item[0]]) for one in self._sampling]
+        self.fingerprint = digest(source or (rules, opening), prompt, sorted(shown), chat, settings, self.samples)
 
     @classmethod
     def from_recipe(cls, recipe: Recipe, limits: Limits | None = None, retries: int = 2) -> Self:

@@ -79,7 +79,7 @@ class Store:
             made_with = connection.execute("SELECT engine, job FROM runs WHERE number = ?", (number,)).fetchone()
         if made_with != (engine.identity, job.fingerprint):
             raise InputError(
-                "This run was started with another model or another release, and their rows cannot be mixed. "
+                "This run was started with another model, and the two models' rows cannot be mixed. "
                 "Open it to download its rows, or generate it again."
             )
         return self._journal(number, retry_failed)

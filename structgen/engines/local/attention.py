@@ -1,7 +1,8 @@
 """Attention for many rows packed into one sequence.
 
-A token attends to its row's shared prefix and to its row's own tokens. The two are computed apart, the first for all
-rows at once against one copy of the prefix, and merged by their log-sum-exp.
+A token attends to its row's shared prefix and to its row's own tokens. The scores against the prefix come from one
+matrix product for many rows, against one copy of its keys. All indexing is worked out once per step, so that a layer
+only gathers, multiplies and gathers back.
 """
 
 from collections import defaultdict
@@ -12,8 +13,10 @@ from torch import Tensor
 
 from structgen.engines.local.runner import Stream
 
-# Finite, so that a token whose window has left the prefix gives it a weight of 0 and not NaN.
-_HIDDEN = -1e30
+# oneDNN builds and keeps a kernel for each shape, so rows' lengths are rounded up to a multiple of this.
+_WIDTH_UNIT = 16
+# Rows share a block while padding adds at most this many tokens to it. A block of their own costs about as much.
+_PADDING = 16
 
 
 class _Span(NamedTuple):
@@ -25,68 +28,82 @@ class _Span(NamedTuple):
 
 
 class _Block:
-    """Queries [batch, tokens] by place in the packed sequence, against keys [batch, keys] by cache cell."""
+    """Rows with the same prefix, padded to the same size.
 
-    def __init__(self, queries: Tensor, real: Tensor, cells: Tensor, distance: Tensor) -> None:
-        self.shape, self.key_count = queries.shape, cells.shape[1]
-        self.queries, self.cells = queries.flatten(), cells.flatten()
-        self.real = real.flatten().nonzero().squeeze(1)
-        self.places = self.queries[self.real]
-        self._distance = distance  # from each key on to each query
-        self._masks: dict[int | None, Tensor | None] = {}
+    Queries are laid out as [key heads, rows, tokens, heads that share the key head], so that no key is copied per head.
+    """
 
-    def mask(self, window: int | None, groups: int) -> Tensor | None:
+    def __init__(self, step: "Step", spans: list[_Span]) -> None:
+        self._step = step
+        self.rows = len(spans)
+        offsets, lengths, fed = step.tensor([(span.offset, span.length, span.stream.fed) for span in spans]).T[
+            ..., None
+        ]
+        width = -(-max(len(span.stream.cells) for span in spans) // _WIDTH_UNIT) * _WIDTH_UNIT
+        # Padding repeats a row's last query and first cell: an unwritten cell could hold NaN, which no mask hides.
+        cells = [span.stream.cells + span.stream.cells[:1] * (width - len(span.stream.cells)) for span in spans]
+        within = torch.minimum(step.range(max(span.length for span in spans)), lengths - 1)
+        heads = step.range(step.key_heads * step.groups).view(-1, 1, 1, step.groups)
+        self.queries = ((offsets + within)[..., None] * heads.numel() + heads).flatten()
+        self.own = step.entries(cells)
+        self.prefix = spans[0].stream.prefix
+        self._positions = (fed + within).repeat_interleave(step.groups, dim=1)[..., None]
+        self._width = width
+        self._masks: dict[int | None, Tensor] = {}
+
+    def mask(self, window: int | None) -> Tensor:
+        """What to add to the last columns of the scores. Without a window, the prefix needs no mask."""
         if window not in self._masks:
-            hidden = (self._distance < 0) | (self._distance >= window) if window else self._distance < 0
-            mask = torch.where(hidden, _HIDDEN, 0.0).repeat_interleave(groups, dim=1)[:, None]
-            self._masks[window] = mask if hidden.any() else None
+            first = -len(self.prefix.cells) if window and self.prefix else 0
+            distance = self._positions - first - self._step.range(self._width - first)
+            hidden = (distance < 0) | (distance >= window) if window else distance < 0
+            self._masks[window] = torch.where(hidden, -torch.inf, 0.0).to(self._step.cache.dtype)
         return self._masks[window]
 
 
 class Step:
     """Which token sees which, for one forward pass. The streams' cells already include this step's tokens."""
 
-    def __init__(self, pieces: list[tuple[Stream, int]], cache: Tensor, size: int) -> None:
-        self.cache = cache
-        alike: dict[tuple[int, int], list[_Span]] = defaultdict(list)
-        sharing: dict[Stream, list[int]] = defaultdict(list)
+    def __init__(self, pieces: list[tuple[Stream, int]], cache: Tensor, size: int, heads: int) -> None:
+        self.cache = cache  # [layers, cells, keys and values, key heads, head size]
+        self.key_heads = cache.shape[3]
+        self.groups = heads // self.key_heads
+        alike: dict[tuple[Stream | None, int], list[_Span]] = defaultdict(list)
         cells: list[int] = []
         positions: list[int] = []
         for stream, count in pieces:
-            # Rows of like size share a block, which bounds the padding inside it.
-            size_class = ((count - 1).bit_length() + 1) // 2, (len(stream.cells) // 128).bit_length()
-            alike[size_class].append(_Span(stream, len(cells), count))
-            if stream.prefix:
-                sharing[stream.prefix] += range(len(cells), len(cells) + count)
+            alike[stream.prefix, (len(stream.cells) // 128).bit_length()].append(_Span(stream, len(cells), count))
             cells += stream.cells[stream.fed :]
             positions += range(stream.start + stream.fed, stream.start + stream.fed + count)
-        self.cells = self._tensor(cells)
-        self.positions = self._tensor(positions + [0] * (size - len(positions)))
-        self.own = [self._own_block(spans) for spans in alike.values()]
-        self.shared = [self._shared_block(prefix, places) for prefix, places in sharing.items()]
+        self.cells = self.tensor(cells)
+        self.positions = self.tensor(positions + [0] * (size - len(positions)))
+        self.prefixes = {prefix: self.entries([prefix.cells]) for prefix, _ in alike if prefix}
+        self.blocks = [_Block(self, group) for spans in alike.values() for group in _by_length(spans)]
+        queries = torch.cat([block.queries for block in self.blocks])
+        # Where each token's heads are among the blocks' results.
+        self.sources = queries.new_zeros(size * heads).index_put_((queries,), self.range(len(queries)))
 
-    def _own_block(self, spans: list[_Span]) -> _Block:
-        offsets, lengths, fed = self._tensor([(span.offset, span.length, span.stream.fed) for span in spans]).T[
-            ..., None
-        ]
-        width = max(len(span.stream.cells) for span in spans)
-        # Padding repeats a written cell: an unwritten one could hold NaN, which no mask hides.
-        cells = [span.stream.cells + span.stream.cells[:1] * (width - len(span.stream.cells)) for span in spans]
-        steps = self._range(max(span.length for span in spans))
-        within = torch.minimum(steps, lengths - 1)
-        distance = (fed + within)[..., None] - self._range(width)
-        return _Block(offsets + within, steps < lengths, self._tensor(cells), distance)
+    def entries(self, cells: list[list[int]]) -> Tensor:
+        """The lines of a layer's cache that make [keys and values, key heads, rows, cells]."""
+        return (self.tensor(cells) * 2 * self.key_heads + self.range(2 * self.key_heads).view(-1, 1, 1)).flatten()
 
-    def _shared_block(self, prefix: Stream, places: list[int]) -> _Block:
-        queries = self._tensor([places])
-        distance = self.positions[queries][..., None] - self._range(len(prefix.cells))
-        return _Block(queries, queries >= 0, self._tensor([prefix.cells]), distance)
+    def range(self, length: int) -> Tensor:
+        return torch.arange(length, device=self.cache.device)
 
-    def _tensor(self, values: Any) -> Tensor:
+    def tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, device=self.cache.device)
 
-    def _range(self, length: int) -> Tensor:
-        return torch.arange(length, device=self.cache.device)
+
+def _by_length(spans: list[_Span]) -> list[list[_Span]]:
+    groups: list[list[_Span]] = []
+    padding = 0
+    for span in sorted(spans, key=lambda span: -span.length):
+        if groups and (padding := padding + groups[-1][0].length - span.length) <= _PADDING:
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+            padding = 0
+    return groups
 
 
 def attend(
@@ -103,47 +120,27 @@ def attend(
     **unused: Any,
 ) -> tuple[Tensor, None]:
     """For transformers' AttentionInterface: takes [1, heads, tokens, size] and returns [1, tokens, heads, size]."""
-    cache = step.cache[module.layer_idx]  # [cells, keys and values, key heads, size]
-    key_heads, size = cache.shape[2:]
+    _, heads, tokens, size = query.shape
+    cache, key_heads = step.cache[module.layer_idx], step.key_heads
     fresh = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
     cache.index_copy_(0, step.cells, fresh[: len(step.cells)])
-    queries = query[0].transpose(0, 1).unflatten(1, (key_heads, -1))  # [tokens, key heads, groups, size]
-    groups = queries.shape[2]
-
-    def over(block: _Block) -> tuple[Tensor, Tensor]:
-        batch, length = block.shape
-        # The heads that share a key head are laid along the tokens, so that keys need no copy for each.
-        asked = queries.index_select(0, block.queries).view(batch, length, key_heads, groups, size).transpose(1, 2)
-        asked = asked.to(torch.float32, memory_format=torch.contiguous_format).flatten(2, 3)
-        seen = cache.index_select(0, block.cells).float().view(batch, block.key_count, 2, key_heads, size)
-        keys, values = seen.permute(2, 0, 3, 1, 4)
-        results = _attention(asked, keys, values, block.mask(sliding_window, groups), scaling, softcap)
-        mixed, total = (part.unflatten(2, (length, groups)).transpose(1, 2).flatten(0, 1) for part in results)
-        return mixed.index_select(0, block.real), total.index_select(0, block.real)
-
-    output = queries.new_zeros(queries.shape, dtype=torch.float32)
-    totals = output.new_empty(output.shape[:-1])
-    for block in step.own:
-        mixed, total = over(block)
-        output.index_copy_(0, block.places, mixed)
-        totals.index_copy_(0, block.places, total)
-    for block in step.shared:
-        mixed, total = over(block)
-        own_share = torch.sigmoid(totals.index_select(0, block.places) - total)[..., None]
-        output.index_copy_(0, block.places, mixed.lerp_(output.index_select(0, block.places), own_share))
-    return output.flatten(1, 2)[None].to(query.dtype), None
-
-
-def _attention(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float, softcap: float | None
-) -> tuple[Tensor, Tensor]:
-    """The mixed values, and the log-sum-exp of the scores."""
-    if queries.is_cpu and softcap is None:
-        flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-        return flash(queries, keys, values, attn_mask=mask, scale=scale)
-    scores = queries @ keys.transpose(-1, -2) * scale
-    if softcap is not None:
-        scores = torch.tanh(scores / softcap) * softcap
-    if mask is not None:
-        scores += mask
-    return scores.softmax(-1) @ values, scores.logsumexp(-1)
+    lines, queries = cache.view(-1, size), (query[0].transpose(0, 1) * scaling).reshape(-1, size)
+    prefixes = {one: lines.index_select(0, at).view(2, key_heads, -1, size) for one, at in step.prefixes.items()}
+    results = []
+    for block in step.blocks:
+        asked = queries.index_select(0, block.queries).view(key_heads, block.rows, -1, size)
+        keys, values = lines.index_select(0, block.own).view(2, key_heads, block.rows, -1, size)
+        scores = asked @ keys.mT
+        if block.prefix:
+            shared_keys, shared_values = prefixes[block.prefix]
+            scores = torch.cat([(asked.flatten(1, 2) @ shared_keys.mT).unflatten(1, asked.shape[1:3]), scores], dim=-1)
+        if softcap is not None:
+            scores = torch.tanh(scores / softcap) * softcap
+        mask = block.mask(sliding_window)
+        scores[..., -mask.shape[-1] :] += mask
+        weights, width = scores.softmax(-1), keys.shape[2]
+        mixed = (weights[..., -width:] @ values).flatten(1, 2)
+        if block.prefix:
+            mixed.baddbmm_(weights[..., :-width].flatten(1, 2), shared_values)
+        results.append(mixed.view(-1, size))
+    return torch.cat(results).index_select(0, step.sources).view(1, tokens, heads, size), None

@@ -9,11 +9,24 @@ from torch import nn
 class PackedLinear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 256)
-        self._bias = None if linear.bias is None else linear.bias.detach()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 256)
+        self.bias = None if linear.bias is None else linear.bias.detach()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+
+class GatedLayer(nn.Module):
+    """Llama's feed-forward layer, with the activation and the product done inside the matrix products."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self._gate, self._up, self._down = (layer.get_submodule(f"{name}_proj") for name in ("gate", "up", "down"))
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        linear = torch.ops.mkldnn._linear_pointwise
+        gate = linear(inputs, self._gate.weight, self._gate.bias, "swish", [], "")
+        return self._down(linear.binary(inputs, gate, self._up.weight, self._up.bias, "mul"))
 
 
 def packed(linear: nn.Linear) -> nn.Module:
@@ -32,3 +45,6 @@ def pack_all(module: nn.Module) -> None:
             setattr(module, name, packed(child))
         else:
             pack_all(child)
+            is_silu = type(getattr(child, "act_fn", None)).__name__ in ("SiLU", "SiLUActivation")
+            if is_silu and isinstance(getattr(child, "gate_proj", None), PackedLinear):
+                setattr(module, name, GatedLayer(child))

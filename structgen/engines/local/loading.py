@@ -1,5 +1,7 @@
 """Choosing a model and a precision for this machine, and loading them."""
 
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -36,9 +38,11 @@ def load(model: str | None, settings: Settings, progress: Progress) -> LocalEngi
     transformers_logging.disable_progress_bar()
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False)
-        vocabulary = Vocabulary(tokenizer, network)
-        runner = make_runner(network.to(device).eval(), settings.cache_mb << 20)
+        # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they
+        # sleep between operations, which slows the engine's thread. So the weights load on a thread that ends.
+        with ThreadPoolExecutor(1) as loader:
+            runner = loader.submit(_load_runner, folder, dtype, device, settings.cache_mb << 20).result()
+        vocabulary = Vocabulary(tokenizer, runner.network)
     except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
         raise EngineError(
             f'The model "{model}" cannot be loaded: {str(error).strip().partition(chr(10))[0]} '
@@ -51,6 +55,11 @@ def load(model: str | None, settings: Settings, progress: Progress) -> LocalEngi
     engine = LocalEngine(runner, vocabulary, threads)
     engine.model, engine.reason, engine.identity = model, reason, f"local {model} {revision} {dtype}"
     return engine
+
+
+def _load_runner(folder: Path, dtype: torch.dtype, device: str, cache_bytes: int) -> Runner:
+    network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False)
+    return make_runner(network.to(device).eval(), cache_bytes)
 
 
 def make_runner(network: Any, cache_bytes: int) -> Runner:

@@ -47,7 +47,7 @@ class PackedRunner(Runner):
             ids += stream.ids[stream.fed : stream.fed + count]
             stream.cells += [self._freed.pop() if self._freed else next(self._unused) for _ in range(count)]
         ids += ids[:1] * (-len(ids) % _LENGTH_UNIT)
-        step = Step(pieces, self._cache, len(ids))
+        step = Step(pieces, self._cache, len(ids), self.heads)
         tokens = torch.tensor([ids], device=self._cache.device)
         hidden = self._body(input_ids=tokens, position_ids=step.positions[None], use_cache=False, step=step)
         for stream, count in pieces:

@@ -36,7 +36,7 @@ class Runner(ABC):
     def __init__(self, network: Any, cache_bytes: int) -> None:
         self.network = network
         config = network.config.get_text_config()
-        heads = getattr(config, "num_attention_heads", None) or 1
+        self.heads = heads = getattr(config, "num_attention_heads", None) or 1
         self.layers = getattr(config, "num_hidden_layers", None) or 1
         self.key_heads = getattr(config, "num_key_value_heads", None) or heads
         self.head_size = getattr(config, "head_dim", None) or getattr(config, "hidden_size", 1024) // heads

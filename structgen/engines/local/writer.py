@@ -53,7 +53,8 @@ class Writer:
         piece = b"" if is_end else self._vocabulary.spell(token)
         known = len(self._text)
         self._text += piece
-        self._tokens.append((len(piece), logprob))
+        if not is_end:
+            self._tokens.append((len(piece), logprob))
         self._written[token] += 1
         self._ids.append(token)
         if self._matcher and not is_end:

@@ -1,0 +1,17 @@
+"""The command line on a fake engine that logs each request: `python -m tests.support.slow_cli LOG ARGUMENT…`."""
+
+import sys
+from pathlib import Path
+
+from structgen.cli import main, running
+from tests.support.fake import FakeEngine
+from tests.support.jobs import asked, person
+
+with Path(sys.argv[1]).open("a", buffering=1) as log:
+
+    def reply(request):
+        print(asked(request), file=log)
+        return person(request)
+
+    running.open_engine = lambda *arguments: FakeEngine(reply, delay=0.002)
+    sys.exit(main(sys.argv[2:]))

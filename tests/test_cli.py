@@ -1,0 +1,145 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from structgen.cli import main, running
+from structgen.engines.base import Answer
+from structgen.errors import EngineError
+from tests.conftest import SMALL_MODEL
+from tests.support.fake import FakeEngine
+from tests.support.jobs import PROMPT, SOURCE, asked, person
+
+JOB = ["run", "in.csv", "--schema", "schema.py", "--prompt", PROMPT, "-o", "out.jsonl"]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("Name;gold_age\nAnn;3\n007;9\n")
+    Path("schema.py").write_text(SOURCE)
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Makes the next commands use a fake engine, and returns its requests."""
+
+    def start(reply=person):
+        requests = []
+        engine = lambda *_: FakeEngine(lambda request: requests.append(request) or reply(request))  # noqa: E731
+        monkeypatch.setattr(running, "open_engine", engine)
+        return requests
+
+    return start
+
+
+def records():
+    return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+
+
+def test_the_main_job_on_a_real_model(capsys):
+    Path("names.txt").write_text("Hermione Granger\nRon Weasley\n")
+    command = ["run", "names.txt", "--recipe", "harry-potter", "-o", "out.jsonl", "--model", SMALL_MODEL]
+    assert main([*command, "--engine", "local"]) == 0
+    assert [list(record["output"]) for record in records()] == [["name", "eye_color", "house"]] * 2
+    assert f"Engine local, model {SMALL_MODEL}" in capsys.readouterr().err
+
+
+def test_progress_summary_scores_and_plot(serve, capsys):
+    serve(lambda request: Answer(person(request), "end", [(len(person(request)), -0.1)]))
+    assert main([*JOB, "--plot", "plot.svg"]) == 0
+    assert [record["input"]["Name"] for record in records()] == ["Ann", "007"]
+    out, err = capsys.readouterr()
+    assert not out
+    assert re.search(r"2/2 \[\d\d:\d\d<\d\d:\d\d, .*rows", err)
+    assert "2 of 2 rows valid" in err
+    assert "Accuracy of age: 50.0% (1 of 2)" in err
+    assert Path("plot.svg").read_text().startswith("<svg")
+
+
+def test_a_saved_recipe_asks_the_same(serve):
+    Path("examples.csv").write_text("name,gold_name,gold_age\nCy,Cy,2\n")
+    first = serve()
+    assert main([*JOB, "--top-k", "5", "--stop", "END", "--examples", "examples.csv", "--save-recipe", "r.toml"]) == 0
+    second = serve()
+    assert main(["run", "in.csv", "--recipe", "r.toml", "-o", "out.csv"]) == 0
+    assert first == second
+    assert (first[0].sampling["top_k"], first[0].sampling["stop"]) == (5, ("END",))
+
+
+def test_failed_rows_are_written_and_can_be_retried(serve, capsys):
+    serve(lambda request: "{" if asked(request) == "007" else person(request))
+    assert main(JOB) == 1
+    assert [record["status"] for record in records()] == ["valid", "invalid"]
+    assert "Row 2, invalid" in capsys.readouterr().err
+    requests = serve()
+    assert main([*JOB, "--retry-failed"]) == 0
+    assert [asked(request) for request in requests] == ["007"]
+
+
+def test_a_dead_engine_keeps_the_finished_rows(serve, capsys):
+    def reply(request):
+        if asked(request) == "007":
+            raise EngineError("The server is gone.")
+        return person(request)
+
+    serve(reply)
+    assert main(JOB) == 1
+    assert "Repeat the command" in capsys.readouterr().err
+    assert main(["runs"]) == 0
+    listed = capsys.readouterr().out
+    assert re.search("unfinished +1 of 2 rows, 1 valid  in.csv", listed)
+    assert main(["runs", "--delete", listed.split()[0]]) == main(["runs"]) == 0
+    assert "No run is stored" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-o", "in.csv"], "also an input"),
+        (["--save-recipe", "out.jsonl"], "also an input"),
+        (["-o", "out.doc"], ".parquet"),
+        (["--top-p", "2"], "top_p is 2.0"),
+        (["--prompt", "{{nam}}"], 'Did you mean "Name"'),
+        (["--schema", "missing.py"], "missing.py cannot be read"),
+        (["--preview", "3"], "from 1 to 2"),
+    ],
+)
+def test_refused_input_exits_2_before_an_engine_opens(flags, message, monkeypatch, capsys):
+    monkeypatch.setattr(running, "open_engine", None)
+    assert main(JOB + flags) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_preview(serve, capsys):
+    requests = serve()
+    assert main([*JOB, "--preview", "2"]) == 0
+    assert "Who is 007?" in capsys.readouterr().out
+    assert not requests
+
+
+def test_regex(capsys):
+    Path("schema.py").write_text(SOURCE + '    part: Annotated[str, Quote("text")]\n')
+    assert main(["regex", "schema.py"]) == 0
+    out, err = capsys.readouterr()
+    assert re.fullmatch(out.strip(), '{"name": "Zoë", "age": 3, "part": "x"}')
+    assert "Checked afterwards: part" in err
+    Path("schema.py").write_text(SOURCE + "    import os\n")
+    assert main(["regex", "schema.py"]) == 2
+    assert "Line 4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("from structgen.cli import parser; parser()", "pydantic gradio torch sglang pandas numpy"),
+        ("from structgen import *", "gradio torch sglang pandas"),
+    ],
+)
+def test_imports_stay_light(code, absent):
+    code += f"; import sys; print([name for name in {absent.split()} if name in sys.modules])"
+    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.stdout == "[]\n"

@@ -1,0 +1,192 @@
+"""What is asked, and what is refused before anything is asked."""
+
+import json
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import numpy as np
+import pytest
+from pydantic import BaseModel, Field
+
+import structgen
+from structgen.errors import InputError
+from structgen.fields import output_fields
+from structgen.job import Job
+from tests.support.fake import FakeEngine
+from tests.support.jobs import GREEDY, PROMPT, Person, person
+
+
+def requests(rows=("Ann",), schema=Person, prompt=PROMPT, **options):
+    with FakeEngine(person) as engine:
+        structgen.generate(list(rows), schema, prompt, engine=engine, retries=0, **options)
+    return engine.requests
+
+
+def refusal(rows=("Ann", "Bo"), schema=Person, prompt=PROMPT, **options):
+    with FakeEngine(person) as engine, pytest.raises(InputError) as caught:
+        structgen.generate(list(rows), schema, prompt, engine=engine, **options)
+    assert not engine.requests
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("sampling", "message"),
+    [
+        ({"temprature": 1}, 'Did you mean "temperature"?'),
+        ({"temperature": -0.1}, "0 or more"),
+        ({"temperature": float("nan")}, "temperature is nan"),
+        ({"temperature": "0.5"}, "temperature is '0.5'"),
+        ({"temperature": True}, "temperature is True"),
+        ({"top_p": 0}, "above 0"),
+        ({"top_p": 1.1}, "up to 1"),
+        ({"top_k": 0}, "-1 for all"),
+        ({"top_k": 2.5}, "whole number"),
+        ({"min_p": 2}, "from 0 to 1"),
+        ({"max_new_tokens": -1}, "0 or more"),
+        ({"max_new_tokens": 10**6}, "STRUCTGEN_MAX_NEW_TOKENS"),
+        ({"frequency_penalty": 2.1}, "-2 to 2"),
+        ({"presence_penalty": -3}, "-2 to 2"),
+        ({"sampling_seed": 10**5000}, "64 bits"),
+        ({"stop": [""]}, "none of them empty"),
+        ({"stop": ["x"] * 33}, "at most 32"),
+        ({"regex": "a+"}, "cannot go with a schema"),
+        ([{}], "1 entries for 2 rows"),
+        ([{}, {"top_p": 7}], "Sampling settings 2 of the list: top_p is 7"),
+        ("hot", "a dict"),
+    ],
+    ids=range(21),
+)
+def test_bad_sampling(sampling, message):
+    error = refusal(sampling=sampling)
+    assert message in str(error)
+    assert error.part == "sampling"
+
+
+def test_settings_reach_the_engine_row_by_row():
+    rows = [
+        {"name": "Ann", "Sampling.Temperature ": "0.25", "sampling.stop": '["a", "b"]'},
+        {"name": "Bo", "Sampling.Temperature ": "", "sampling.stop": "END"},
+    ]
+    first, second = requests(rows, sampling=[{"top_k": np.int64(3)}, {"temperature": 2, "top_k": 5.0}])
+    keys = ("temperature", "top_k", "stop", "max_new_tokens")
+    assert [first.sampling[key] for key in keys] == [0.25, 3, ("a", "b"), 256]
+    assert [second.sampling[key] for key in keys] == [2, 5, ("END",), 256]
+
+
+def test_a_bad_sampling_cell_names_its_row():
+    rows = [{"name": "Ann", "sampling.top_p": "0.5"}, {"name": "Bo", "sampling.top_p": "high"}]
+    assert "Row 2, sampling columns: top_p is 'high'" in str(refusal(rows))
+    assert 'Did you mean "top_p"' in str(refusal([{"name": "Ann", "sampling.topp": "1"}]))
+
+
+def test_samples_get_different_seeds_and_cannot_be_greedy():
+    assert [one.sampling["sampling_seed"] for one in requests(samples=3, sampling={"sampling_seed": 7})] == [7, 8, 9]
+    assert "would all be the same" in str(refusal(samples=2, sampling=GREEDY))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"),
+    [
+        ("Who is {{nmae}}?", 'Did you mean "name"? The columns are "name", "gold_age".'),
+        ("Who is {name}?", "Write {{name}}"),
+        ("{{name}} is {{Gold_Age}}", "holds the right answers"),
+        ("  ", "needs text"),
+        (None, "needs text"),
+    ],
+)
+def test_bad_prompts(prompt, message):
+    error = refusal([{"name": "Ann", "gold_age": "3"}], prompt=prompt)
+    assert message in str(error)
+    assert error.part == "prompt"
+
+
+def test_cells_are_filled_in_once_as_text():
+    row = {" Full  Name": "{{age}} \\1", "age": 7, "note": None}
+    (request,) = requests([row], prompt='{"a": {"b": 1}} {{ full name }}, {{age}}{{note}}', chat=False)
+    assert request.prompt.text == '{"a": {"b": 1}} {{age}} \\1, 7'
+    assert request.prompt.turns is None
+
+
+def test_the_model_is_told_the_schema_before_the_row():
+    class Pet(BaseModel):
+        """An animal at home."""
+
+        kind: Literal["cat", "dög"] = Field(description="What sort it is")
+
+    shown = Job(Pet, PROMPT).preview({"name": "Rex"})
+    assert all(text in shown.partition("Rex")[0] for text in ("An animal at home.", "What sort it is", "dög"))
+
+
+def test_row_limit(monkeypatch):
+    monkeypatch.setenv("STRUCTGEN_MAX_ROWS", "3")
+    assert "STRUCTGEN_MAX_ROWS" in str(refusal(samples=2))
+
+
+class Address(BaseModel):
+    city: str
+    floor: int | None
+
+
+class Shop(BaseModel):
+    title: Annotated[str, structgen.Quote("name")]
+    open: bool
+    price: Decimal
+    tags: list[str]
+    address: Address | None
+
+
+def test_fields():
+    class Tree(BaseModel):
+        size: int | float = Field(alias="Size")
+        parent: "Tree | None"
+
+    kinds = {"title": "text", "open": "boolean", "price": "decimal", "tags": "json"}
+    assert {field.name: field.kind for field in output_fields(Shop)} == kinds | {
+        "address.city": "text",
+        "address.floor": "integer",
+    }
+    assert {field.name: field.kind for field in output_fields(Tree)} == {"Size": "number", "parent": "json"}
+    document = '{"type": "object", "properties": {"a": {"type": ["integer", "null"]}}}'
+    assert output_fields(structgen.load_schema(document)) == [(("a",), "integer")]
+    assert output_fields(structgen.load_schema('{"type": "array"}')) == [((), "json")]
+
+
+SHOP = {
+    "name": "Zoë's in Bath",
+    "gold_title": "Zoë's",
+    "GOLD_OPEN": "TRUE",
+    "gold_price": "1.5",
+    "gold_tags": '["a"]',
+    "gold_address.city": "",
+    "gold_address.floor": "",
+}
+
+
+def test_examples_are_shown_as_the_regex_would_have_them():
+    shown = Job(Shop, PROMPT, examples=[SHOP]).preview({"name": "Next"})
+    answer = '{"title": "Zoë\'s", "open": true, "price": 1.5, "tags": ["a"], "address": null}'
+    assert shown.index("Zoë's in Bath") < shown.index(answer) < shown.index("Next")
+
+
+def test_an_earlier_run_gives_examples(tmp_path):
+    with FakeEngine(lambda request: person(request) if "Ann" in request.prompt.text else "{") as engine:
+        structgen.generate(["Ann", "Broken"], Person, PROMPT, engine=engine).save(tmp_path / "run.jsonl")
+    shown = requests(["Bo"], examples=tmp_path / "run.jsonl")[0].prompt.transcript
+    assert json.dumps({"name": "Ann", "age": 3}) in shown
+    assert "Broken" not in shown
+
+
+@pytest.mark.parametrize(
+    ("example", "message"),
+    [
+        (SHOP | {"GOLD_OPEN": "maybe"}, 'Example 1: "open"'),
+        (SHOP | {"gold_title": "Invented"}, "does not occur"),
+        (SHOP | {"gold_tags": "[" * 100 + "]" * 100}, "nested"),
+        ({"name": "x", "title": "y"}, "Add the columns gold_title"),
+        ({"text": "x", "gold_title": "x"}, "no such column"),
+    ],
+)
+def test_bad_examples(example, message):
+    error = refusal(schema=Shop, examples=[example])
+    assert message in str(error)
+    assert error.part == "examples"
