@@ -5,6 +5,7 @@ import json
 import platform
 import re
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -46,13 +47,32 @@ class Workload(NamedTuple):
     prompt: str
 
 
+_OPENING = tomllib.loads((Path(__file__).parents[1] / "structgen/recipes/harry-potter.toml").read_text("utf-8"))
+# With the schema's description, this makes a shared prompt of about 300 tokens.
+_GUIDE = """Extract the details of the restaurant in the text below, for a city's dining guide.
+The name is what the place itself is called, copied as the text spells it.
+The venue is the kind of place, and the food is the cuisine that it serves.
+The area is the part of town in which it lies.
+It is family friendly if children are welcome, and not if the text says that they are not or that it is for adults.
+Near is the name of another place that the text says is close by.
+Prices and customer ratings are not wanted. Use null for what the text does not say.
+
+{{text}}"""
+
 WORKLOADS = {
+    "extraction": Workload(Restaurant, _GUIDE),
+    "names": Workload(Character, _OPENING["prompt"]),
     "restaurants": Workload(
         Restaurant,
         "Extract the details of the restaurant in this text. Use null for what it does not say.\n\n{{text}}",
     ),
     "banking": Workload(Query, "Classify the intent of this message from a bank's customer.\n\n{{text}}"),
 }
+
+
+def distinct(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """structgen would answer a repeated row only once."""
+    return list({row["text"]: row for row in rows}.values())
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:

@@ -36,7 +36,7 @@ class StorageError(StructgenError):
 
 
 @contextmanager
-def blame(part: str) -> Iterator[None]:
+def blame(part: str | None) -> Iterator[None]:
     """Name the part of the job that an InputError comes from, so that a form can show it there."""
     try:
         yield

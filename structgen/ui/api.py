@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
 from typing import Any
 
 import gradio as gr
@@ -99,11 +98,7 @@ def _recipe(schema: Any, prompt: Any, sampling: Any, examples: Any, chat: Any, s
         base = gallery()[DEFAULT]
     else:
         raise InputError('A schema needs a prompt. Pass one such as prompt="Describe {{name}}."')
-    if isinstance(sampling, list):
-        merged: Any = [base.sampling | item if isinstance(item, dict) else item for item in sampling]
-    else:
-        merged = base.sampling | (sampling or {})
-    return replace(base, sampling=merged, examples=examples or [], chat=chat, samples=samples)
+    return base.amended(sampling, examples=examples, chat=chat, samples=samples)
 
 
 def _expect(name: str, value: Any, *kinds: type, optional: bool = False) -> None:

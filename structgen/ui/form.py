@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
@@ -124,16 +123,6 @@ class Form(BaseModel):
 
 
 FIELDS = tuple(Form.model_fields)
-
-
-@contextmanager
-def blame(part: str | None) -> Iterator[None]:
-    """Name the part of the page that an error is shown beside, unless the error already does."""
-    try:
-        yield
-    except InputError as error:
-        error.part = error.part or part
-        raise
 
 
 def json_lines(rows: Sequence[Row]) -> str:

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from structgen.errors import InputError, StructgenError
+from structgen.errors import InputError, StructgenError, blame
 from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.records import Record
@@ -18,7 +18,6 @@ from structgen.run import run
 from structgen.settings import Limits
 from structgen.store import RunInfo, Store
 from structgen.tables import Table, as_table
-from structgen.ui.form import blame
 from structgen.ui.host import EngineHost
 from structgen.ui.results import Results
 from structgen.ui.worker import explain

@@ -102,10 +102,10 @@ class Scheduler:
         """The tokens left for an answer."""
         context, capacity = self._runner.context, self._runner.capacity
         if length >= context:
-            raise RowError(f"The prompt has {length:,} tokens and the model's context holds {context:,}. Shorten it.")
+            raise RowError(f"The prompt is too long: {length:,} tokens for a context of {context:,}. Shorten it.")
         if length >= capacity:
             raise RowError(
-                f"The prompt has {length:,} tokens and the cache holds {capacity:,}. "
+                f"The prompt is too long: {length:,} tokens for a cache of {capacity:,}. "
                 "Shorten it, or raise STRUCTGEN_CACHE_MB."
             )
         return min(context, capacity) - length

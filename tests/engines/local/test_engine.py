@@ -1,4 +1,3 @@
-import json
 from typing import Literal
 
 import pytest
@@ -91,10 +90,11 @@ def test_forced_text_takes_no_step_and_keeps_its_usual_tokens(tiny, tokenizer):
 
     engine = tiny()
     (record,) = structgen.generate(["x"], Flags, "{{name}}", sampling=GREEDY, chat=False, engine=engine).records()
-    fed = [token for step in engine.steps for piece in step for token in piece][1:]
-    assert len(engine.steps) == 2
-    assert len(fed) > 15
-    assert fed == tokenizer.encode(json.dumps(record["output"]))[: len(fed)]
+    assert record["status"] == "valid"
+    (first,), (second,) = engine.steps
+    assert first == tokenizer.encode('x{"is_a_member_of_the_order":')
+    key = tokenizer.encode(', "has_ever_played_quidditch":')
+    assert second[-len(key) :] == key
 
 
 def test_the_shared_prefix_is_computed_once(tiny, tokenizer):
