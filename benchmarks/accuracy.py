@@ -57,12 +57,9 @@ def main() -> None:
         with closing(Worker("outlines", options.model, options, options.peer_python)) as worker:
             for name, rows in tables.items():
                 schema, prompt = WORKLOADS[name]
-                opening = (
-                    f"Answer with JSON that follows this JSON Schema:\n{json.dumps(schema.model_json_schema())}\n\n"
-                )
-                chats = [
-                    [{"role": "user", "content": opening + prompt.replace("{{text}}", row["text"])}] for row in rows
-                ]
+                described = json.dumps(schema.model_json_schema())
+                template = f"Answer with JSON that follows this JSON Schema:\n{described}\n\n{prompt}"
+                chats = [[{"role": "user", "content": template.replace("{{text}}", row["text"])}] for row in rows]
                 report("Outlines", name, rows, worker.run({"workload": name, "chats": chats, "batch": 20}))
 
 

@@ -27,9 +27,8 @@ def main() -> None:
         small, large = worker.run(few), worker.run(many)
         for reply in (small, large):
             print(f"{len(reply['texts'])} rows: {reply['seconds']:.1f} s, peak {reply['peak_mb']:,.0f} MB")
-        print(
-            f"{large['seconds'] / small['seconds']:.1f}× the time, {large['peak_mb'] / small['peak_mb']:.2f}× the memory"
-        )
+        time, memory = (large[key] / small[key] for key in ("seconds", "peak_mb"))
+        print(f"{time:.1f}× the time, {memory:.2f}× the memory", flush=True)
         pairs_seconds = [[worker.run(few | {"confidence": on})["seconds"] for on in (True, False)] for _ in range(3)]
     cost = 1 - median(without / with_it for with_it, without in pairs_seconds)
     print(f"Confidence costs {cost:.1%} of rows/s (median of 3 pairs of runs)")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
-from structgen.errors import InputError
+from structgen.errors import InputError, blame
 from structgen.recipe import Recipe
 from structgen.records import Row
 from structgen.sampling import DEFAULTS
