@@ -99,12 +99,12 @@ def main() -> None:
     parser.add_argument("--llama-server", metavar="URL")
     parser.add_argument("--outlines-batches", type=int, nargs="+", default=[16, 32, 64])
     parser.add_argument("--llama-batches", type=int, nargs="+", default=[1, 4, 16])
-    parser.add_argument("--workloads", nargs="+", choices=["extraction", "names"], default=["extraction", "names"])
+    parser.add_argument("--workloads", nargs="+", choices=["restaurants", "names"], default=["restaurants", "names"])
     parser.add_argument("--repeats", type=int, default=3)
     add_machine_flags(parser)
     options = parser.parse_args()
     print(f"{options.model}, {options.dtype}, {options.threads} threads of {hardware()}")
-    tables = {"extraction": distinct(read_rows(options.data))[:ROWS], "names": CHARACTERS}
+    tables = {"restaurants": distinct(read_rows(options.data))[:ROWS], "names": CHARACTERS}
     for name in options.workloads:
         with ExitStack() as stack:
             contenders: dict[str, Any] = {"structgen": Worker("structgen", options.model, options)}

@@ -48,19 +48,8 @@ class Workload(NamedTuple):
 
 
 _OPENING = tomllib.loads((Path(__file__).parents[1] / "structgen/recipes/harry-potter.toml").read_text("utf-8"))
-# With the schema's description, this makes a shared prompt of about 300 tokens.
-_GUIDE = """Extract the details of the restaurant in the text below, for a city's dining guide.
-The name is what the place itself is called, copied as the text spells it.
-The venue is the kind of place, and the food is the cuisine that it serves.
-The area is the part of town in which it lies.
-It is family friendly if children are welcome, and not if the text says that they are not or that it is for adults.
-Near is the name of another place that the text says is close by.
-Prices and customer ratings are not wanted. Use null for what the text does not say.
-
-{{text}}"""
 
 WORKLOADS = {
-    "extraction": Workload(Restaurant, _GUIDE),
     "names": Workload(Character, _OPENING["prompt"]),
     "restaurants": Workload(
         Restaurant,

@@ -1,12 +1,79 @@
-"""What the model is told about the schema."""
+"""The messages before a row's own. docs/benchmarks.md has the measurements behind each choice here."""
 
 import json
+from typing import Any
 
 from pydantic import BaseModel
 
-from structgen.fields import json_schema
+from structgen.fields import alternatives, json_schema
+
+Turn = tuple[str, str]
+
+# Small models tend to copy the first choice in a schema that comes just before the row, and less so after a reply.
+_REPLY = "Understood. I will read the input carefully, give the values that fit it, and use null for what is unknown."
+_PLAIN_KEYS = {"type", "enum", "const", "title", "description", "default"}
+_WORDS = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
 
 
-def system_message(model: type[BaseModel]) -> str:
-    schema = json.dumps(json_schema(model), ensure_ascii=False)
-    return f"Answer with one JSON value that follows this JSON Schema:\n{schema}"
+def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]]) -> list[Turn]:
+    """The schema, then each example's (prompt, answer)."""
+    if model is None:
+        return _turns(examples)
+    schema = json_schema(model)
+    if not examples:
+        return [("user", _as_json(schema)), ("assistant", _REPLY)]
+    # Small models use null too seldom and lean on the last examples, so those with the most nulls go last.
+    examples = sorted(examples, key=lambda example: _count_nulls(json.loads(example[1])))
+    answers = [json.loads(answer) for _, answer in examples]
+    return [("system", _as_list(schema, answers) or _as_json(schema)), *_turns(examples)]
+
+
+def _turns(examples: list[tuple[str, str]]) -> list[Turn]:
+    return [turn for prompt, answer in examples for turn in (("user", prompt), ("assistant", answer))]
+
+
+def _as_json(schema: dict[str, Any]) -> str:
+    return f"Answer with one JSON value that follows this JSON Schema:\n{_json(schema)}"
+
+
+def _as_list(schema: dict[str, Any], answers: list[Any]) -> str | None:
+    """A line for each field, or None if the schema says more than such lines can."""
+    known = {"type", "title", "description", "properties", "required", "additionalProperties", "$defs", "$schema"}
+    if "properties" not in schema or schema.keys() - known or not all(isinstance(one, dict) for one in answers):
+        return None
+    lines = [schema["description"]] if "description" in schema else []
+    lines.append("Answer with one JSON object with these fields:")
+    for name, field in schema["properties"].items():
+        words = _words(field, schema, [answer.get(name) for answer in answers])
+        if words is None:
+            return None
+        lines.append(f"- {name}: {words}" if words else f"- {name}")
+    return "\n".join(lines)
+
+
+def _words(field: Any, root: dict[str, Any], shown: list[Any]) -> str | None:
+    options = list(alternatives(field, root))
+    values = [option for option in options if option.get("type") != "null"]
+    if len(values) != 1 or not isinstance(field, dict) or field.keys() - _PLAIN_KEYS - {"$ref", "anyOf"}:
+        return None
+    (value,) = values
+    choices = value.get("enum", [value["const"]] if "const" in value else None)
+    if value.keys() - _PLAIN_KEYS or not (choices or str(value.get("type")) in _WORDS):
+        return None
+    nullable = len(options) > 1
+    if choices is None:
+        words = _WORDS[value["type"]]
+    elif nullable or any(choice not in shown for choice in choices):
+        words = "one of " + ", ".join(map(_json, choices))
+    else:
+        words = ""  # The examples show every choice, and a list would draw answers to some of them.
+    notes = [f"null if not mentioned, else {words}" if nullable else words, field.get("description")]
+    return ". ".join(dict.fromkeys(filter(None, [*notes, value.get("description")])))
+
+
+def _count_nulls(value: Any) -> int:
+    return sum(map(_count_nulls, value.values())) if isinstance(value, dict) else int(value is None)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,7 +1,7 @@
 """A job: schema, prompt, sampling settings and examples, checked once and ready to turn rows into requests."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
@@ -12,7 +12,7 @@ from structgen.engines.base import Prompt, Request
 from structgen.errors import InputError, LimitError, RowError, blame
 from structgen.examples import answer_text, solved_rows
 from structgen.fields import output_fields
-from structgen.instructions import system_message
+from structgen.instructions import opening_turns
 from structgen.prompt import Template, broken_character, find_column, read_cells
 from structgen.recipe import Recipe
 from structgen.records import Row
@@ -70,22 +70,22 @@ class Job:
                 self._check_sampling(one, DEFAULTS, f"Sampling settings {at + 1} of the list: " * self._per_row)
                 for at, one in enumerate(listed)
             ]
-        with blame("schema"):
-            opening = [("system", system_message(model))] if model and chat else []
-            self._check_size("The schema's description has", sum(len(text) for _, text in opening))
         with blame("examples"):
-            shown = [] if examples is None else self._example_turns(as_table(examples, self.limits), opening)
+            shown = [] if examples is None else self._solved(as_table(examples, self.limits))
             if shown and not chat:
                 raise InputError("Raw mode sends the prompt alone. Write the examples into it, or turn raw mode off.")
-            if broken := broken_character("".join(text for _, text in opening + shown)):
+        with blame("examples" if shown else "schema"):
+            self._turns = tuple(opening_turns(model, shown)) if chat else None
+            opening = "".join(text for _, text in self._turns or ())
+            self._check_size("The schema and the examples have", len(opening))
+            if broken := broken_character(opening):
                 raise InputError(f"The schema or an example holds half of a character, {broken}. Remove it.")
-        self._turns = (*opening, *shown) if chat else None
         rules = self.constraint and (self.constraint.regex, self.constraint.checked_after)
         # Stored runs resume by `fingerprint`, also in later releases, so for a schema given as text it holds only
         # what the user wrote. Rows are reused by `_asking` and a task's own part: exactly what the engine is asked.
         self._asking = digest(source, rules, self._turns, self.retries)
         settings = [sorted(item for item in one.items() if item[1] != DEFAULTS[item[0]]) for one in self._sampling]
-        self.fingerprint = digest(source or (rules, opening), prompt, sorted(shown), chat, settings, self.samples)
+        self.fingerprint = digest(source or (rules, opening), prompt, shown, chat, settings, self.samples)
 
     @classmethod
     def from_recipe(cls, recipe: Recipe, limits: Limits | None = None, retries: int = 2) -> Self:
@@ -216,9 +216,9 @@ class Job:
                 "Raise the temperature, or ask for one sample."
             )
 
-    def _example_turns(self, table: Table, opening: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-        turns: list[tuple[str, str]] = []
-        size = sum(len(text) for _, text in opening)
+    def _solved(self, table: Table) -> list[tuple[str, str]]:
+        """Each example's prompt and answer."""
+        solved, size = [], 0
         regex = None if self._per_row else self._sampling[0]["regex"]
         for number, row, readings in solved_rows(table, self.fields):
             try:
@@ -228,10 +228,10 @@ class Job:
                     self.validator.output(answer, cells, regex)
             except (Invalid, InputError) as error:
                 raise InputError(f"Example {number}: {error} Correct the example, or remove it.") from None
-            turns += [("user", "".join(self._template.fill(cells))), ("assistant", answer)]
-            size += len(turns[-2][1]) + len(answer)
-            self._check_size("The schema and the examples have", size)
-        return turns
+            solved.append(("".join(self._template.fill(cells)), answer))
+            size += sum(map(len, solved[-1]))
+            self._check_size("The examples have", size)
+        return solved
 
     def _check_size(self, subject: str, size: int) -> None:
         if size > self.limits.max_prompt_chars:

@@ -117,6 +117,38 @@ def test_the_model_is_told_the_schema_before_the_row():
     assert all(text in shown.partition("Rex")[0] for text in ("An animal at home.", "What sort it is", "dög"))
 
 
+def test_with_examples_the_fields_are_listed_and_nulls_come_last():
+    class Pet(BaseModel):
+        """An animal at home."""
+
+        kind: Literal["cat", "dog"] = Field(description="What sort it is")
+        coat: Literal["long", "short", "bald"]
+        age: int | None
+
+    examples = [
+        {"name": "Tom", "gold_kind": "cat", "gold_coat": "long", "gold_age": ""},
+        {"name": "Rex", "gold_kind": "dog", "gold_coat": "short", "gold_age": "3"},
+    ]
+    system, first, _, second, _ = Job(Pet, "{{name}}", examples=examples).prompt_for({"name": "Bo"}).turns
+    assert system[1].splitlines() == [
+        "An animal at home.",
+        "Answer with one JSON object with these fields:",
+        "- kind: What sort it is",
+        '- coat: one of "long", "short", "bald"',
+        "- age: null if not mentioned, else a whole number",
+    ]
+    assert (first, second) == (("user", "Rex"), ("user", "Tom"))
+
+
+def test_rules_that_a_list_cannot_hold_stay_in_the_prompt():
+    class Aged(Person):
+        age: int = Field(le=120)
+
+    assert '"maximum": 120' in Job(Aged, PROMPT, examples=[{"name": "A", "gold_name": "A", "gold_age": 1}]).preview(
+        {"name": "Bo"}
+    )
+
+
 def test_row_limit(monkeypatch):
     monkeypatch.setenv("STRUCTGEN_MAX_ROWS", "3")
     assert "STRUCTGEN_MAX_ROWS" in str(refusal(samples=2))
