@@ -13,6 +13,16 @@ VERSION = 1
 # A page's unfinished run may be evicted once it has been left alone for this long.
 _ABANDONED_SECONDS = 24 * 3600
 
+_PRAGMAS = (
+    # A commit survives the death of the process at once, and a power cut from the next checkpoint on.
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "foreign_keys = ON",
+    "recursive_triggers = ON",
+    # The reuse index is read and written all over, so it needs a cache and rare checkpoints.
+    "cache_size = -32768",
+    "wal_autocheckpoint = 20000",
+)
 _TABLES = (
     """CREATE TABLE runs (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -115,15 +125,8 @@ class Database:
                 connection.execute("PRAGMA auto_vacuum = INCREMENTAL" if not self.path.stat().st_size else "SELECT 1")
                 connection.execute("BEGIN IMMEDIATE")
                 self._prepare(connection)
-            # A commit survives the death of the process at once, and a power cut from the next checkpoint on.
-            for pragma in (
-                "journal_mode = WAL",
-                "synchronous = NORMAL",
-                "foreign_keys = ON",
-                "recursive_triggers = ON",
-            ):
+            for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
-            connection.execute("PRAGMA wal_autocheckpoint = 10000")
         except BaseException:
             connection.close()
             raise

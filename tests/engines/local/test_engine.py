@@ -1,3 +1,4 @@
+from concurrent.futures import Future
 from typing import Literal
 
 import pytest
@@ -9,8 +10,10 @@ import structgen
 from structgen.engines.local import machine
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.loading import LARGE_MODEL, choose_model, make_runner
+from structgen.engines.local.scheduler import Scheduler
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.errors import EngineError
+from structgen.job import Job
 from tests.conftest import SMALL_MODEL
 
 GREEDY = {"temperature": 0}
@@ -97,12 +100,18 @@ def test_forced_text_takes_no_step_and_keeps_its_usual_tokens(tiny, tokenizer):
     assert second[-len(key) :] == key
 
 
-def test_the_shared_prefix_is_computed_once(tiny, tokenizer):
+@torch.inference_mode()
+def test_the_prefix_runs_once_and_waiting_rows_take_free_places(tiny, tokenizer):
     engine = tiny()
-    texts(engine, [f"number {number}" for number in range(150)], regex="[a-z]{1,30}")
+    scheduler = Scheduler(engine.runner, engine._vocabulary)
+    plan = Job(None, "Tell me about {{name}}.", GREEDY | {"regex": "[a-z]{1,30}"}).planner(["name"])
+    futures = [Future() for _ in range(150)]
+    scheduler.waiting.extend((plan({"name": str(at)}, at, 0).request, future) for at, future in enumerate(futures))
+    while scheduler.step():
+        assert not scheduler.waiting or len(scheduler._running) == engine.runner.max_rows
+    assert all(future.result(0).finish == "end" for future in futures)
     (tell,) = tokenizer.encode("Tell")
-    assert sum(piece.count(tell) for step in engine.steps for piece in step) <= 2
-    assert max(map(len, engine.steps)) <= engine.runner.max_rows
+    assert sum(piece.count(tell) for step in engine.steps for piece in step) == 1
 
 
 def test_a_small_cache_changes_no_answer(tiny):
