@@ -41,9 +41,9 @@ def outlines_regexes(python: str, models: list[type[BaseModel]]) -> list[str | N
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
+    start = time.process_time()
     result = function(*arguments)
-    return result, (time.perf_counter() - start) * 1_000
+    return result, (time.process_time() - start) * 1_000
 
 
 def compile_in_xgrammar(info: Any, regex: str) -> tuple[Any, float]:
@@ -59,15 +59,16 @@ def report_compile_times(models: dict[str, type[BaseModel]], info: Any) -> None:
         print(f"| {label} | {median(times.values()):.1f} | {times[slowest]:.1f} | {slowest} |")
 
 
-def mean_mask_ms(info: Any, regex: str, tokens: list[int]) -> tuple[float, float]:
+def mean_mask_ms(info: Any, regex: str, tokens: list[int], every: int = 1) -> tuple[float, float]:
     compiled, compile_ms = compile_in_xgrammar(info, regex)
     matcher, mask = xgrammar.GrammarMatcher(compiled), xgrammar.allocate_token_bitmask(1, info.vocab_size)
-    total = 0.0
-    for token in tokens:
-        total += timed(matcher.fill_next_token_bitmask, mask)[1]
+    times = []
+    for place, token in enumerate(tokens):
+        if place % every == 0:
+            times.append(timed(matcher.fill_next_token_bitmask, mask)[1])
         if not matcher.accept_token(token):
             raise SystemExit("The regex refused the text.")
-    return total / len(tokens), compile_ms
+    return sum(times) / len(times), compile_ms
 
 
 def report_mask_times(bounds: list[int], python: str, tokenizer: Any, info: Any) -> None:
@@ -77,7 +78,9 @@ def report_mask_times(bounds: list[int], python: str, tokenizer: Any, info: Any)
         model = create_model("Row", text=(str, Field(max_length=bound)))
         tokens = tokenizer.encode(json.dumps({"text": (DENSE + PROSE * bound)[:bound]}), add_special_tokens=False)
         ours, our_compile = mean_mask_ms(info, compile_schema(model).regex, tokens)
-        theirs, their_compile = mean_mask_ms(info, outlines_regexes(python, [model])[0] or "", tokens)
+        # Outlines' masks take up to seconds each, so about 20 are timed, evenly spaced.
+        regex = outlines_regexes(python, [model])[0] or ""
+        theirs, their_compile = mean_mask_ms(info, regex, tokens, every=max(1, len(tokens) // 20))
         masks = f"{ours:.2f} | {theirs:.1f} | {theirs / ours:.0f}"
         print(f"| {bound} | {masks} | {our_compile:.0f} | {their_compile:.0f} |")
 
