@@ -35,11 +35,12 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--peer-python")
     parser.add_argument("--half", type=int, choices=[1, 2], default=2)
+    parser.add_argument("--tables", nargs="+", default=["restaurants", "banking"])
     parser.add_argument("--peer-only", action="store_true")
     add_machine_flags(parser)
     options = parser.parse_args()
     tables = {}
-    for name in ("restaurants", "banking"):
+    for name in options.tables:
         rows = read_rows(options.folder / f"{name}.csv")
         tables[name] = rows[: len(rows) // 2] if options.half == 1 else rows[len(rows) // 2 :]
     print(f"| {options.model}, {options.dtype} | | Valid | Fields right | AUROC |\n" + "| --- " * 5 + "|")

@@ -11,6 +11,7 @@ Turn = tuple[str, str]
 
 # Small models tend to copy the first choice in a schema that comes just before the row, and less so after a reply.
 _REPLY = "Understood. I will read the input carefully, give the values that fit it, and use null for what is unknown."
+_REPEATED_CHARS = 3_000
 _PLAIN_KEYS = {"type", "enum", "const", "title", "description", "default"}
 _WORDS = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
 
@@ -25,6 +26,10 @@ def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]]
     # Small models use null too seldom and lean on the last examples, so those with the most nulls go last.
     examples = sorted(examples, key=lambda example: _count_nulls(json.loads(example[1])))
     answers = [json.loads(answer) for _, answer in examples]
+    # With one field, the last example's answer draws the most. Showing each twice, first in reverse, evens that out.
+    short = sum(len(prompt) + len(answer) for prompt, answer in examples) <= _REPEATED_CHARS
+    if len(schema.get("properties", ())) == 1 and len(examples) > 1 and short:
+        examples = examples[::-1] + examples
     return [("system", _as_list(schema, answers) or _as_json(schema)), *_turns(examples)]
 
 

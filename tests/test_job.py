@@ -140,6 +140,16 @@ def test_with_examples_the_fields_are_listed_and_nulls_come_last():
     assert (first, second) == (("user", "Rex"), ("user", "Tom"))
 
 
+@pytest.mark.parametrize(("length", "order"), [(1, "baab"), (2000, "ab")])
+def test_short_examples_of_one_field_are_shown_twice(length, order):
+    class Label(BaseModel):
+        spam: bool
+
+    examples = [{"name": letter * length, "gold_spam": True} for letter in "ab"]
+    turns = Job(Label, "{{name}}", examples=examples).prompt_for({"name": "c"}).turns
+    assert "".join(text[0] for role, text in turns if role == "user") == order
+
+
 def test_rules_that_a_list_cannot_hold_stay_in_the_prompt():
     class Aged(Person):
         age: int = Field(le=120)
