@@ -2,8 +2,8 @@ from importlib.resources import files
 from pathlib import Path
 
 import pytest
-from structgen.job import Job
 
+from structgen.job import Job
 from structgen.recipes import DEFAULT, gallery
 from structgen.settings import SPACE_LIMITS
 from structgen.tables import as_table, open_table

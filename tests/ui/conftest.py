@@ -2,10 +2,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import pytest
-from tests.support.fake import FakeEngine
 
 from structgen.settings import Limits, load_settings
 from structgen.ui.server import serve
+from tests.support.fake import FakeEngine
 from tests.ui.site import character, free_port
 
 

@@ -6,10 +6,10 @@ import time
 from concurrent.futures import Future
 
 import httpx
-from tests.support.fake import FakeEngine
 
 from structgen.engines.base import Answer
 from structgen.ui.form import FIELDS
+from tests.support.fake import FakeEngine
 
 HOUSES = {"Luna Lovegood": "Ravenclaw", "Draco Malfoy": "Slytherin", "Cedric Diggory": "Hufflepuff"}
 

@@ -8,10 +8,10 @@ import httpx
 import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
-from tests.support.fake import FakeEngine
 
 from structgen.recipes import DEFAULT, gallery
 from structgen.ui.snippet import client_code
+from tests.support.fake import FakeEngine
 from tests.ui.site import SteppedEngine, character, name_in, until
 
 DOCS = (Path(__file__).parents[2] / "docs" / "client-api.md").read_text(encoding="utf-8")

@@ -1,17 +1,17 @@
 from contextlib import closing
 
 import pytest
-from structgen.sampling import check_sampling
-from tests.support.fake import FakeEngine
 
 from structgen.recipe import Recipe
 from structgen.recipes import DEFAULT, gallery
+from structgen.sampling import check_sampling
 from structgen.settings import load_settings
 from structgen.ui import notes
 from structgen.ui.editor import Editor, with_example
 from structgen.ui.form import SLIDERS, Form, parse_examples
 from structgen.ui.host import EngineHost
 from structgen.ui.scratch import Scratch
+from tests.support.fake import FakeEngine
 from tests.ui.site import character
 
 

@@ -1,10 +1,10 @@
 import threading
 
 import pytest
-from tests.support.fake import FakeEngine
 
 from structgen.errors import EngineError
 from structgen.ui.host import EngineHost
+from tests.support.fake import FakeEngine
 from tests.ui.site import character, until
 
 

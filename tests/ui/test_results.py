@@ -1,6 +1,6 @@
 import pytest
-from structgen.job import Job
 
+from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.ui.results import PAGE_ROWS, Results
 
