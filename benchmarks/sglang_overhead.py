@@ -1,6 +1,6 @@
 """What structgen costs or saves on an SGLang server, against a bare batch and against Outlines' regex.
 
-    python benchmarks/sglang_overhead.py http://localhost:30000 restaurants.csv
+    python -m benchmarks.sglang_overhead http://localhost:30000 restaurants.csv
 
 The table needs a column `text`. The server must be idle: its cache is flushed before every run. Outlines' regex
 comes from outlines-core, which the sglang extra installs.
@@ -15,30 +15,23 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field, ValidationError
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from pydantic import Field
 
 import structgen
+from benchmarks import workloads
+from benchmarks.workloads import GREEDY, WORKLOADS, distinct, parse, read_rows
 from structgen.engines.sglang import connect
 from structgen.engines.sglang.client import Client
 from structgen.job import Job
-from structgen.tables import open_table
 
-PROMPT = "Extract the details of the restaurant in this text. Use null for what it does not say.\n\n{{text}}"
-SAMPLING = {"temperature": 0, "max_new_tokens": 256}
+PROMPT = WORKLOADS["restaurants"].prompt
 
 
-class Restaurant(BaseModel):
+class Restaurant(workloads.Restaurant):
     name: str = Field(max_length=256)
-    venue: Literal["coffee shop", "pub", "restaurant"] | None
-    food: Literal["Chinese", "English", "Fast food", "French", "Indian", "Italian", "Japanese"] | None
-    area: Literal["city centre", "riverside"] | None
-    family_friendly: bool | None
     near: str | None = Field(max_length=256)
 
 
@@ -60,26 +53,18 @@ def flush(url: str) -> None:
         sys.exit("The server would not flush its cache. Stop its other clients first.")
 
 
-def is_valid(text: str) -> bool:
-    try:
-        Restaurant.model_validate_json(text)
-    except ValidationError:
-        return False
-    return True
-
-
 def ours(engine: Client, rows: list[dict[str, str]]) -> Run:
     asked, cached = engine.prompt_tokens, engine.cached_tokens
-    records = structgen.generate(rows, Restaurant, PROMPT, sampling=SAMPLING, engine=engine).records()
+    records = structgen.generate(rows, Restaurant, PROMPT, sampling=GREEDY, engine=engine).records()
     share = (engine.cached_tokens - cached) / (engine.prompt_tokens - asked)
     return Run(sum(record["status"] == "valid" for record in records), share)
 
 
 def bare(url: str, prompts: list[str], regex: str) -> Run:
     """One batched call. It asks for no log-probabilities, so our cost of confidence counts against us."""
-    replies = json.loads(post(f"{url}/generate", {"text": prompts, "sampling_params": SAMPLING | {"regex": regex}}))
+    replies = json.loads(post(f"{url}/generate", {"text": prompts, "sampling_params": GREEDY | {"regex": regex}}))
     cached, asked = (sum(reply["meta_info"][key] for reply in replies) for key in ("cached_tokens", "prompt_tokens"))
-    return Run(sum(is_valid(reply["text"]) for reply in replies), cached / asked)
+    return Run(sum(bool(parse(Restaurant, reply["text"])) for reply in replies), cached / asked)
 
 
 def compare(url: str, count: int, repeats: int, contenders: dict[str, Callable[[], Run]]) -> None:
@@ -112,9 +97,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    url, job = options.url.rstrip("/"), Job(Restaurant, PROMPT, SAMPLING)
-    # A repeated greedy row would be answered once, and so flatter us.
-    texts = dict.fromkeys(row["text"] for row in open_table(options.data))
+    url, job = options.url.rstrip("/"), Job(Restaurant, PROMPT, GREEDY)
+    table = distinct(read_rows(options.data))
     with connect(url, None, None, lambda *_: None) as engine:
         print(f"Model: {engine.model}")
         for name, regex, count in (
@@ -125,7 +109,7 @@ def main() -> None:
                 options.outlines_rows,
             ),
         ):
-            rows = [{"text": text} for text in islice(texts, count)]
+            rows = table[:count]
             prompts = [engine.preview(job.prompt_for(row)) for row in rows]
             contenders = {"structgen": partial(ours, engine, rows), name: partial(bare, url, prompts, regex)}
             compare(url, len(rows), options.repeats, contenders)
