@@ -6,7 +6,7 @@ python -m benchmarks.growth
 import argparse
 from contextlib import closing
 from itertools import product
-from statistics import median
+from statistics import quantiles
 
 from benchmarks.characters import ROWS as CHARACTERS
 from benchmarks.contenders import Worker, add_machine_flags
@@ -16,6 +16,7 @@ from benchmarks.workloads import hardware
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--pairs", type=int, default=15, help="runs with and without confidence")
     add_machine_flags(parser)
     options = parser.parse_args()
     print(f"{options.model}, {options.dtype}, {options.threads} threads of {hardware()}")
@@ -29,9 +30,14 @@ def main() -> None:
             print(f"{len(reply['texts'])} rows: {reply['seconds']:.1f} s, peak {reply['peak_mb']:,.0f} MB")
         time, memory = (large[key] / small[key] for key in ("seconds", "peak_mb"))
         print(f"{time:.1f}× the time, {memory:.2f}× the memory", flush=True)
-        pairs_seconds = [[worker.run(few | {"confidence": on})["seconds"] for on in (True, False)] for _ in range(3)]
-    cost = 1 - median(without / with_it for with_it, without in pairs_seconds)
-    print(f"Confidence costs {cost:.1%} of rows/s (median of 3 pairs of runs)")
+        costs = []
+        for pair in range(options.pairs):
+            # The order alternates, so that a drift in the machine's speed meets both alike.
+            order = (True, False) if pair % 2 else (False, True)
+            seconds = {on: worker.run(few | {"confidence": on})["seconds"] for on in order}
+            costs.append(1 - seconds[False] / seconds[True])
+    low, middle, high = quantiles(costs)
+    print(f"Confidence costs {middle:.1%} of rows/s (median of {len(costs)} pairs; quartiles {low:.1%}, {high:.1%})")
 
 
 if __name__ == "__main__":

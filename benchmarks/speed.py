@@ -34,7 +34,7 @@ def matrix_rate(options: argparse.Namespace) -> float:
     torch.set_num_threads(options.threads)
     layer = torch.nn.Linear(2048, 2048, bias=False, dtype=getattr(torch, options.dtype)).requires_grad_(False)
     inputs, seconds = torch.randn(1024, 2048, dtype=layer.weight.dtype), []
-    for routine in [layer, packed(layer)] * 10:
+    for routine in [layer, packed(layer)] * 200:
         start = time.perf_counter()
         routine(inputs)
         seconds.append(time.perf_counter() - start)

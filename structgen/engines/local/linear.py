@@ -1,9 +1,22 @@
 """Linear layers with their weights laid out once for oneDNN, which otherwise copies them on every call."""
 
+import os
 import platform
 
 import torch
 from torch import nn
+
+# A step needs about ten kernels, and four more for each block of rows.
+_KEPT_KERNELS = 256
+
+
+def limit_kernel_caches() -> None:
+    """oneDNN and torch each keep a kernel for the last 1,024 shapes, so a long run would grow by 400 MB.
+
+    They read these variables at their first matrix product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(_KEPT_KERNELS))
 
 
 class PackedLinear(nn.Module):

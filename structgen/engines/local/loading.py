@@ -12,6 +12,7 @@ from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
 from structgen.engines.local import machine
 from structgen.engines.local.engine import LocalEngine
+from structgen.engines.local.linear import limit_kernel_caches
 from structgen.engines.local.packed import FAMILIES, PackedRunner
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.runner import Runner
@@ -27,6 +28,7 @@ _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 def load(model: str | None, settings: Settings, progress: Progress) -> LocalEngine:
+    limit_kernel_caches()
     device = "cuda" if torch.cuda.is_available() else "cpu"
     dtype = _dtype(settings.dtype, device)
     reason = ""
