@@ -92,27 +92,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("url")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=16, help="rows against the bare batch")
-    parser.add_argument("--outlines-rows", type=int, default=4, help="rows against Outlines' regex, which is slow")
+    parser.add_argument("--rows", type=int, default=16)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
     url, job = options.url.rstrip("/"), Job(Restaurant, PROMPT, GREEDY)
-    table = distinct(read_rows(options.data))
+    rows = distinct(read_rows(options.data))[: options.rows]
     with connect(url, None, None, lambda *_: None) as engine:
         print(f"Model: {engine.model}")
-        for name, regex, count in (
-            ("Bare /generate", structgen.compile_schema(Restaurant).regex, options.rows),
-            (
-                "Outlines' regex",
-                build_regex_from_schema(json.dumps(Restaurant.model_json_schema())),
-                options.outlines_rows,
-            ),
-        ):
-            rows = table[:count]
-            prompts = [engine.preview(job.prompt_for(row)) for row in rows]
-            contenders = {"structgen": partial(ours, engine, rows), name: partial(bare, url, prompts, regex)}
-            compare(url, len(rows), options.repeats, contenders)
+        batch = partial(bare, url, [engine.preview(job.prompt_for(row)) for row in rows])
+        contenders = {
+            "structgen": partial(ours, engine, rows),
+            "Bare /generate": partial(batch, structgen.compile_schema(Restaurant).regex),
+            "Outlines' regex": partial(batch, build_regex_from_schema(json.dumps(Restaurant.model_json_schema()))),
+        }
+        compare(url, len(rows), options.repeats, contenders)
 
 
 if __name__ == "__main__":
