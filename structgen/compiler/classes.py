@@ -13,7 +13,7 @@ from structgen.compiler.tree import ALL, Ranges, intersect, merge
 Dialect = Literal["rust", "python", "ascii"]
 
 _ASKED = 0x30000  # later planes hold no ordinary text, and leaving members out is sound
-_BLOCK = 64
+_BLOCKS = (128, 8, 1)
 
 
 @lru_cache(maxsize=1024)
@@ -23,12 +23,14 @@ def members(atom: str, flags: str, dialect: Dialect) -> Ranges:
     if dialect != "rust":
         runs = re.finditer(f"{atom}+", _characters(), re.ASCII if dialect == "ascii" else 0)
         return intersect(tuple((run.start(), run.end() - 1) for run in runs), ALL)
-    starts = [start for start in range(0, _ASKED, _BLOCK) if not 0xD800 <= start <= 0xDFFF]
-    characters = _characters()
-    some = _matching(atom, [characters[start : start + _BLOCK] for start in starts])
-    full = _matching(f"^{atom}+$", some)
-    single = _matching(atom, list("".join(sorted(set(some) - set(full)))))
-    return merge((ord(run[0]), ord(run[-1])) for run in full + single)
+    # Blocks that match in part are cut smaller and asked again.
+    mixed = [_characters()[:0xD800], _characters()[0xE000:]]
+    whole: list[str] = []
+    for size in _BLOCKS:
+        some = _matching(atom, [text[at : at + size] for text in mixed for at in range(0, len(text), size)])
+        whole += _matching(f"^{atom}+$", some) if size > 1 else some
+        mixed = sorted(set(some).difference(whole))
+    return merge((ord(run[0]), ord(run[-1])) for run in whole)
 
 
 def _matching(pattern: str, texts: list[str]) -> list[str]:
