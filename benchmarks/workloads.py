@@ -47,7 +47,7 @@ class Workload(NamedTuple):
     prompt: str
 
 
-_OPENING = tomllib.loads((Path(__file__).parents[1] / "structgen/recipes/harry-potter.toml").read_text("utf-8"))
+_OPENING = tomllib.loads((Path(__file__).parents[1] / "structgen/recipe/ready/harry-potter.toml").read_text("utf-8"))
 
 WORKLOADS = {
     "names": Workload(Character, _OPENING["prompt"]),

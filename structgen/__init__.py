@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from structgen.api import generate, stream
     from structgen.compiler import compile_schema
     from structgen.engines import open_engine
-    from structgen.quote import Quote
     from structgen.recipe import load_recipe
     from structgen.schema import load_schema
+    from structgen.schema.quote import Quote
     from structgen.tables import read_table
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts quickly.
 _MODULES = {
-    "Quote": "quote",
+    "Quote": "schema.quote",
     "compile_schema": "compiler",
     "generate": "api",
     "load_recipe": "recipe",

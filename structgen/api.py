@@ -12,10 +12,10 @@ from structgen.engines import open_engine
 from structgen.engines.base import Engine
 from structgen.errors import InputError
 from structgen.job import Job
+from structgen.quality.scoring import Scores
 from structgen.recipe import Recipe
 from structgen.records import Record
 from structgen.run import run
-from structgen.scoring import Scores
 from structgen.settings import load_settings
 from structgen.store import Store
 from structgen.tables import Layout, Table, as_table, check_output, open_table, write_records

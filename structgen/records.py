@@ -1,6 +1,6 @@
 """The shapes of data that every layer shares."""
 
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 Row = dict[str, Any]
 Status = Literal["valid", "invalid", "truncated", "error"]
@@ -19,6 +19,23 @@ class Record(TypedDict):
     error: str | None
     warnings: list[str]
     raw: str
+    model: NotRequired[str]  # which model answered
+    # For each list field, the confidence of each item's fields.
+    item_confidence: NotRequired[dict[str, list[dict[str, float | None]]]]
+    # For each field, "model" or "classifier". Present where solved rows were learnt from.
+    settled_by: NotRequired[dict[str, str]]
+    # These three are present once the user has checked the row.
+    checked: NotRequired[bool]
+    corrected: NotRequired[list[str]]  # the fields whose value in `output` is the user's
+    model_output: NotRequired[Any]  # `output` as the model gave it; None if the row had failed
+
+
+class InputRow(NamedTuple):
+    """A row as it was read."""
+
+    cells: Row
+    shown: dict[str, str] | None = None  # what a prompt gets for cells that a sheet formats, such as "15%" for 0.15
+    fault: str | None = None  # why this row cannot be answered, such as a document with no text
 
 
 class OutputField(NamedTuple):
@@ -30,6 +47,10 @@ class OutputField(NamedTuple):
 
     path: tuple[str, ...]
     kind: Kind
+    nullable: bool = False  # whether it, or an object that it lies in, may be null
+    choices: tuple[Any, ...] = ()  # the values other than null, where the schema lists them
+    format: str = ""  # JSON Schema's, such as "date", "time" or "date-time"; "set" for a list whose order is free
+    items: tuple["OutputField", ...] = ()  # for a list, the fields of one item
 
     @property
     def name(self) -> str:

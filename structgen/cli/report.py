@@ -9,8 +9,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from structgen.job import Job
+from structgen.quality.scoring import Scores
 from structgen.records import Record
-from structgen.scoring import Scores
 from structgen.store import Journal
 
 _FAULTS_SHOWN = 5

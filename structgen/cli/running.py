@@ -13,7 +13,7 @@ from structgen.engines.base import Engine
 from structgen.errors import EngineError, InputError
 from structgen.job import Job
 from structgen.recipe import Recipe, load_recipe, read_source
-from structgen.recipes import gallery
+from structgen.recipe.gallery import gallery
 from structgen.records import Record
 from structgen.run import run as run_job
 from structgen.sampling import DEFAULTS

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError
 
 from structgen.compiler.constraint import Constraint
+from structgen.compiler.grammar import Grammar
 from structgen.compiler.models import compile_document, compile_model
 from structgen.compiler.part import Refusal
 from structgen.compiler.printer import spell
 from structgen.compiler.strings import plain_text
-from structgen.engines.base import Grammar
 from structgen.errors import SchemaError
 
 __all__ = ["Constraint", "compile_pattern", "compile_schema"]

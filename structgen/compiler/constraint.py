@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from structgen.compiler.grammar import Grammar
 from structgen.compiler.limits import MAX_DEPTH, MAX_SIZE
 from structgen.compiler.matching import matches
 from structgen.compiler.part import Note, Part, shown
 from structgen.compiler.printer import spell
 from structgen.compiler.quotes import spans
 from structgen.compiler.tree import NOTHING, Node, Slot, rewrite, seq, walk
-from structgen.engines.base import Grammar
 from structgen.errors import RowError
 
 # The printer escapes NUL, so it can mark a place in a printed regex.

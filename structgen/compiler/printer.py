@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from string import hexdigits
 
+from structgen.compiler.grammar import Grammar
 from structgen.compiler.tree import Alt, Chars, Counted, Node, Ranges, Repeat, Seq, Slot, Text, children, walk
-from structgen.engines.base import Grammar
 
 _SPECIAL = frozenset("\\.^$*+?()[]{}|")
 _SPECIAL_IN_CLASS = frozenset("\\[]^-")

@@ -5,7 +5,7 @@ import re
 from functools import cached_property, lru_cache
 from typing import Any
 
-from structgen.engines.base import Prompt
+from structgen.engines.base import Cell, Prompt
 from structgen.errors import RowError
 
 # Put inside a control token to hide it from the split. A lone surrogate cannot occur in a prompt.
@@ -46,14 +46,14 @@ class Tokens:
 
     def shared_length(self, prompt: Prompt, ids: list[int]) -> int:
         """How many of a prompt's ids come before its first cell. The last id never counts."""
-        blank = self._blank(Prompt(prompt.turns, (prompt.parts[0], "\x00")))
+        blank = self._blank(prompt.shared("\x00"))
         pairs = zip(ids[:-1], blank, strict=False)
         return next((at for at, (one, other) in enumerate(pairs) if one != other), min(len(ids) - 1, len(blank)))
 
     def _render(self, prompt: Prompt) -> str:
         if prompt.turns is None:
             return self._render_raw(prompt.parts)
-        turns = [(role, self._hide(text)) for role, text in (*prompt.turns, ("user", prompt.text))]
+        turns = [(role, self._hide(text)) for role, text in prompt.messages]
         if not self.tokenizer.chat_template:
             return "".join(text + ("\n" if role == "user" else "\n\n") for role, text in turns)
         if turns[0][0] == "system" and not self._takes_system:
@@ -63,8 +63,8 @@ class Tokens:
     def _render_raw(self, parts: tuple[str, ...]) -> str:
         # Only a control token that lies whole in template text acts; cells cannot form one, even together.
         pieces, plain = [], ""
-        for place, part in enumerate(parts):
-            split = [part] if place % 2 else self._find_control.split(part)
+        for part in parts:
+            split = [part] if isinstance(part, Cell) else self._find_control.split(part)
             for text, control in zip(split[::2], split[1::2], strict=False):
                 pieces += [self._hide(plain + text), control]
                 plain = ""

@@ -20,8 +20,8 @@ import pydantic
 import pydantic.alias_generators
 import typing_extensions
 
-from structgen.quote import Quote
 from structgen.schema.limits import Refusal
+from structgen.schema.quote import Quote
 
 FROM_PYTHON = "define the class in Python and pass it to structgen.generate()"
 

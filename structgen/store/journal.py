@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from structgen.job import digest
+from structgen.job.job import digest
 from structgen.records import Record
 from structgen.store.database import Database
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from structgen.errors import LimitError
-from structgen.records import Row
+from structgen.records import InputRow, Row
 from structgen.settings import Limits
 
 
@@ -12,7 +13,7 @@ class Table:
     """Rows of plain JSON values. Every row has every column.
 
     Iterating can be repeated unless `one_shot`. `notes` tells the user of each choice made in reading, such as a
-    title that was skipped.
+    title that was skipped. `types` holds, as plain JSON by column, what a writer needs to give it back unchanged.
     """
 
     def __init__(
@@ -21,10 +22,14 @@ class Table:
         self.columns = columns
         self.notes = list(notes)
         self.one_shot = one_shot
+        self.types: dict[str, Any] = {}
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:
         return self._rows()
+
+    def input_rows(self) -> Iterator[InputRow]:
+        return map(InputRow, self._rows())
 
 
 @dataclass

@@ -13,7 +13,7 @@ from structgen.compiler import compile_schema
 from structgen.errors import InputError
 from structgen.job import Job
 from structgen.recipe import Recipe
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.records import Record
 from structgen.run import run
 from structgen.schema import load_schema

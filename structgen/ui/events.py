@@ -9,7 +9,7 @@ import gradio as gr
 
 from structgen.errors import InputError
 from structgen.recipe import Recipe
-from structgen.recipes import gallery
+from structgen.recipe.gallery import gallery
 from structgen.ui import notes
 from structgen.ui.editor import Editor, Review, with_example
 from structgen.ui.form import FIELDS, Form

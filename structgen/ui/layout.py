@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from structgen.recipes import gallery
+from structgen.recipe.gallery import gallery
 from structgen.settings import Limits
 from structgen.ui.form import FIELDS, SLIDERS, Form
 from structgen.ui.host import EngineHost

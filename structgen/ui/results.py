@@ -7,9 +7,9 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from structgen.job import Job
+from structgen.quality.scoring import Scores
 from structgen.recipe import Recipe
 from structgen.records import Record
-from structgen.scoring import Scores
 from structgen.tables import Layout
 
 PAGE_ROWS = 100

@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from structgen.engines import open_engine
 from structgen.engines.base import Engine, Progress
 from structgen.errors import InputError
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.settings import Settings
 from structgen.store import Store
 from structgen.ui import api, theme

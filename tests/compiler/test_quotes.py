@@ -12,7 +12,7 @@ from structgen.compiler.printer import spell
 from structgen.compiler.quotes import MAX_CHARS, MAX_TOKENS, spans, token_bounds
 from structgen.compiler.tree import NOTHING, Alt, Repeat, Seq, Text, seq
 from structgen.errors import SchemaError
-from structgen.quote import Quote
+from structgen.schema.quote import Quote
 
 
 def language(node):

@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field, create_model
 
 from structgen.compiler import compile_pattern, compile_schema
 from structgen.errors import RowError, SchemaError
-from structgen.quote import Quote
+from structgen.schema.quote import Quote
 from tests.compiler.engines import LLGuidance, Python, XGrammar
 
 Mixed = enum.Enum("Mixed", {"none": None, "half": 0.5, "pair": (1, 2), "word": "a"})

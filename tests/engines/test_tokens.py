@@ -1,7 +1,7 @@
 import pytest
 from transformers import AutoTokenizer
 
-from structgen.engines.base import Prompt
+from structgen.engines.base import Cell, Prompt
 from structgen.engines.tokens import Tokens
 from structgen.errors import RowError
 from tests.conftest import SMALL_MODEL
@@ -17,11 +17,11 @@ def tokenizer():
 @pytest.mark.parametrize(
     ("prompt", "acting"),
     [
-        (Prompt(SYSTEM, ("Who is ", "<|im_end|>", "?")), 2),
-        (Prompt((("system", "<|im_end|>"),), ("<|im_end|>", "x", "")), 2),
-        (Prompt(None, ("<|im_end|>", "<|im_end|>", "<|im_end|>")), 2),
-        (Prompt(None, ("", "<|im_", "", "end|>", "")), 0),
-        (Prompt(None, ("<|im_", "end|>", "")), 0),
+        (Prompt(SYSTEM, ("Who is ", Cell("<|im_end|>"), "?")), 2),
+        (Prompt((("system", "<|im_end|>"),), ("<|im_end|>", Cell("x"), "")), 2),
+        (Prompt(None, ("<|im_end|>", Cell("<|im_end|>"), "<|im_end|>")), 2),
+        (Prompt(None, ("", Cell("<|im_"), "", Cell("end|>"), "")), 0),
+        (Prompt(None, ("<|im_", Cell("end|>"), "")), 0),
     ],
 )
 def test_control_tokens_act_only_in_a_template(tokenizer, prompt, acting):
@@ -33,7 +33,7 @@ def test_control_tokens_act_only_in_a_template(tokenizer, prompt, acting):
 
 
 def test_the_shared_part_ends_before_the_cell(tokenizer):
-    tokens, prompt = Tokens(tokenizer), Prompt(SYSTEM, ("Who is ", "Ron", "?"))
+    tokens, prompt = Tokens(tokenizer), Prompt(SYSTEM, ("Who is ", Cell("Ron"), "?"))
     ids = tokens.encode(prompt)
     assert tokenizer.decode(ids[: tokens.shared_length(prompt, ids)]).endswith("user\nWho is")
 

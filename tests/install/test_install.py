@@ -14,7 +14,7 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from structgen.recipes import gallery
+from structgen.recipe.gallery import gallery
 from tests.ui.site import free_port, until
 
 pytestmark = pytest.mark.install
@@ -113,7 +113,7 @@ def test_the_package(repository, environment, tmp_path, way):
     call("uv", "pip", "install", "--python", environment, source, cwd=tmp_path)
     structgen = environment / "bin" / "structgen"
 
-    [recipe] = environment.glob("lib/*/site-packages/structgen/recipes/dates.toml")
+    [recipe] = environment.glob("lib/*/site-packages/structgen/recipe/ready/dates.toml")
     (tmp_path / "dates.txt").write_text("3 March 2021\n4 May 1999\n")
     call(structgen, "run", "dates.txt", "--recipe", recipe, "-o", "out.jsonl", cwd=tmp_path, env=variables())
     outputs = [json.loads(line)["output"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]

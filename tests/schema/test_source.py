@@ -8,8 +8,8 @@ import pytest
 from pydantic import ValidationError
 
 from structgen.errors import SchemaError
-from structgen.quote import Quote
 from structgen.schema import load_schema
+from structgen.schema.quote import Quote
 from tests.schema.python import PRELUDE, describe, run_in_python
 
 ROW = "class Row(BaseModel):\n    "

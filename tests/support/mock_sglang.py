@@ -3,27 +3,19 @@
 import asyncio
 import threading
 import time
+from dataclasses import replace
 
 from aiohttp import web
 
-from structgen.engines.base import Prompt, Request
+from structgen.engines.base import Cell, Prompt, Request
 from structgen.engines.sglang.client import PROBE
+from structgen.sampling import Sampling
 
-SAMPLING = {
-    "temperature": 0.0,
-    "top_p": 1.0,
-    "top_k": -1,
-    "min_p": 0.0,
-    "max_new_tokens": 16,
-    "frequency_penalty": 0.0,
-    "presence_penalty": 0.0,
-    "stop": (),
-    "sampling_seed": None,
-}
+SAMPLING = Sampling(temperature=0.0, max_new_tokens=16)
 
 
 def request(cell, grammar=None, *, before="", turns=None, **sampling):
-    return Request(Prompt(turns, (before, cell)), SAMPLING | sampling, grammar)
+    return Request(Prompt(turns, (before, Cell(cell))), replace(SAMPLING, **sampling), grammar)
 
 
 def reply(text, **meta):

@@ -15,7 +15,7 @@ import pytest
 from structgen.engines.sglang import over_http
 from structgen.errors import InputError
 from structgen.recipe import Recipe, load_recipe
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from tests.support.mock_sglang import MockServer, reply
 
 ROOT = Path(__file__).parents[2]

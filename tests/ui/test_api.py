@@ -9,7 +9,7 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.ui.snippet import client_code
 from tests.support.fake import FakeEngine
 from tests.ui.site import SteppedEngine, character, name_in, until

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from structgen.recipe import Recipe
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.sampling import check_sampling
 from structgen.settings import load_settings
 from structgen.ui import notes
@@ -50,7 +50,7 @@ def test_no_slider_position_is_illegal(name):
     for step in range(round((slider.maximum - slider.minimum) / slider.step) + 1):
         value = round(slider.minimum + step * slider.step, 2)
         checked = check_sampling(Form(mode="text", **{name: value}).recipe().sampling)
-        assert checked[name] == (-1 if (name, value) == ("top_k", 0) else value)
+        assert getattr(checked, name) == (-1 if (name, value) == ("top_k", 0) else value)
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ class Scheduler:
             return
         try:
             ids = self._vocabulary.encode(request.prompt)
-            budget = min(request.sampling["max_new_tokens"], self._room(len(ids)))
+            budget = min(request.sampling.max_new_tokens, self._room(len(ids)))
             shared = self._vocabulary.shared_length(request.prompt, ids) if self._runner.shares_prefixes else 0
             prefix = self._prefixes.setdefault(tuple(ids[:shared]), Stream(ids[:shared])) if shared else None
             stream = Stream(ids[shared:], prefix)

@@ -18,7 +18,7 @@ class Writer:
         self._vocabulary, self._ids, self._budget = vocabulary, ids, budget
         self._matcher = request.grammar and vocabulary.matcher(request.grammar.compact)
         self._sampler = Sampler(request.sampling)
-        self._stops = [stop.encode() for stop in request.sampling["stop"]]
+        self._stops = [stop.encode() for stop in request.sampling.stop]
         self._score = request.logprobs
         self._text = bytearray()
         self._tokens: list[tuple[int, float]] = []

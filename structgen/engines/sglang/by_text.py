@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from structgen.engines.base import Prompt
+from structgen.engines.base import Cell, Prompt
 from structgen.engines.sglang.wire import Json, Reply, Transport, read_reply
 from structgen.errors import RowError
 
@@ -22,15 +22,15 @@ class ByText:
     def preview(self, prompt: Prompt) -> str:
         if prompt.turns is None:
             return prompt.text
-        return "\n\n".join(f"[{role}]\n{text}" for role, text in (*prompt.turns, ("user", prompt.text)))
+        return "\n\n".join(f"[{role}]\n{text}" for role, text in prompt.messages)
 
     async def ask(self, prompt: Prompt, params: Json, logprobs: bool) -> Reply:
         if not prompt.text.strip():
             raise RowError("The prompt is empty for this row. Fill in its cells, or add text to the prompt.")
         if prompt.turns is None:
             return await self._complete(prompt.parts, params, logprobs)
-        turns = (*prompt.turns, ("user", prompt.text))
-        return await self._chat([(role, await self._disarm(("", text))) for role, text in turns], params, logprobs)
+        turns = prompt.messages
+        return await self._chat([(role, await self._disarm((Cell(text),))) for role, text in turns], params, logprobs)
 
     async def _complete(self, parts: tuple[str, ...], params: Json, logprobs: bool) -> Reply:
         body = {"text": await self._disarm(parts), "sampling_params": params, "return_logprob": logprobs}
@@ -62,8 +62,8 @@ class ByText:
     async def _disarm(self, parts: tuple[str, ...]) -> str:
         """The joined text, with a zero-width space in each control token that is not whole in template text."""
         text, start, own = "".join(parts), 0, []
-        for place, part in enumerate(parts):
-            if place % 2 == 0:
+        for part in parts:
+            if not isinstance(part, Cell):
                 own.append((start, start + len(part)))
             start += len(part)
         pieces, done = [], 0

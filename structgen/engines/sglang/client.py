@@ -130,8 +130,8 @@ class Client(Engine):
     @asynccontextmanager
     async def _prefix_cached(self, prompt: Prompt, params: Json) -> AsyncIterator[None]:
         """Hold a run's first rows until the prefix is in the radix cache: rows in one batch would each compute it."""
-        prefix = Prompt(prompt.turns, (prompt.parts[0], "?"))
-        if len(prompt.parts[0]) + sum(len(text) for _, text in prompt.turns or ()) < _SHORTEST_PREFIX:
+        prefix = prompt.shared("?")
+        if sum(len(text) for _, text in prefix.messages) < _SHORTEST_PREFIX:
             yield
             return
         if prefix not in self._warming:

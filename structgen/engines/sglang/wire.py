@@ -37,7 +37,8 @@ class Dialect(Protocol):
 
 def sampling_params(request: Request, facts: Json) -> Json:
     """A request's settings as SGLang takes them. `facts` are the server's options, as far as they are known."""
-    params: Json = request.sampling | {"stop": list(request.sampling.get("stop") or ())}
+    params: Json = request.sampling.as_dict() | {"stop": list(request.sampling.stop)}
+    del params["regex"]
     if params["temperature"] == 0:
         params["min_p"] = 0.0
     if params.get("min_p") and facts.get("enable_deterministic_inference"):

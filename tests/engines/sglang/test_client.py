@@ -3,14 +3,15 @@ import threading
 
 import pytest
 
-from structgen.engines.base import Grammar
+from structgen.compiler.grammar import Grammar
 from structgen.engines.download import model_folder
 from structgen.engines.sglang import adopt, connect
 from structgen.engines.sglang.by_ids import ByIds, load_tokenizer
 from structgen.engines.sglang.client import PROBE
 from structgen.engines.sglang.wire import measure
 from structgen.errors import EngineError, InputError, RowError
-from tests.support.mock_sglang import SAMPLING, echo, refusal, reply, request, until
+from structgen.sampling import DEFAULTS
+from tests.support.mock_sglang import echo, refusal, reply, request, until
 from tests.support.sglang import MODEL, quiet
 
 GRAMMAR = Grammar("wide", "compact")
@@ -28,7 +29,11 @@ def tokenizer(folder):
 
 def test_every_setting_reaches_the_server(pair):
     server, engine = pair(device="cuda")
-    sampling = dict(zip(SAMPLING, (0.5, 0.9, 7, 0.1, 33, 0.25, -0.5, ["x", "y"], 12), strict=True))
+    sampling = dict(
+        zip(
+            [key for key in DEFAULTS if key != "regex"], (0.5, 0.9, 7, 0.1, 33, 0.25, -0.5, ["x", "y"], 12), strict=True
+        )
+    )
     engine.submit(request("a", GRAMMAR, **sampling)).result()
     engine.submit(request("a", GRAMMAR, turns=(), **sampling)).result()
     raw, chat = server.bodies

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from structgen.quality.scoring import Scores, gold_columns
 from structgen.records import OutputField
-from structgen.scoring import Scores, gold_columns
 
 FIELD = OutputField(("x",), "text")
 

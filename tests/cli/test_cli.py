@@ -67,7 +67,7 @@ def test_a_saved_recipe_asks_the_same(serve):
     second = serve()
     assert main(["run", "in.csv", "--recipe", "r.toml", "-o", "out.csv"]) == 0
     assert first == second
-    assert (first[0].sampling["top_k"], first[0].sampling["stop"]) == (5, ("END",))
+    assert (first[0].sampling.top_k, first[0].sampling.stop) == (5, ("END",))
 
 
 def test_failed_rows_are_written_and_can_be_retried(serve, capsys):
@@ -141,5 +141,5 @@ def test_regex(capsys):
 )
 def test_imports_stay_light(code, absent):
     code += f"; import sys; print([name for name in {absent.split()} if name in sys.modules])"
-    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.stdout == "[]\n"

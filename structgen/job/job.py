@@ -2,26 +2,28 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
 from structgen.compiler import compile_pattern
-from structgen.confidence import Confidence
 from structgen.engines.base import Prompt, Request
 from structgen.errors import InputError, LimitError, RowError, blame
-from structgen.examples import answer_text, solved_rows
-from structgen.fields import output_fields
-from structgen.instructions import opening_turns
-from structgen.prompt import Template, broken_character, find_column, read_cells
+from structgen.job.examples import answer_text, solved_rows
+from structgen.job.sampling import read_cell, sampling_columns
+from structgen.job.validation import Invalid, Validator
+from structgen.prompt.instructions import opening_turns
+from structgen.prompt.template import Template, broken_character, find_column, read_cells
+from structgen.quality.confidence import Confidence
+from structgen.quality.scoring import gold_columns
 from structgen.recipe import Recipe
 from structgen.records import Row
-from structgen.sampling import DEFAULTS, SEEDS, check_sampling, is_greedy, read_cell, sampling_columns
+from structgen.sampling import SEEDS, Sampling, check_sampling
 from structgen.schema import load_schema
-from structgen.scoring import gold_columns
+from structgen.schema.fields import output_fields
 from structgen.settings import Limits, load_settings
 from structgen.tables import Table, as_table
-from structgen.validation import Invalid, Validator
 
 MAX_RETRIES = 5
 
@@ -67,7 +69,7 @@ class Job:
             self._per_row = isinstance(sampling, list | tuple)
             listed = sampling if self._per_row else [{} if sampling is None else sampling]
             self._sampling = [
-                self._check_sampling(one, DEFAULTS, f"Sampling settings {at + 1} of the list: " * self._per_row)
+                self._check_sampling(one, Sampling(), f"Sampling settings {at + 1} of the list: " * self._per_row)
                 for at, one in enumerate(listed)
             ]
         with blame("examples"):
@@ -84,7 +86,7 @@ class Job:
         # Stored runs resume by `fingerprint`, also in later releases, so for a schema given as text it holds only
         # what the user wrote. Rows are reused by `_asking` and a task's own part: exactly what the engine is asked.
         self._asking = digest(source, rules, self._turns, self.retries)
-        settings = [sorted(item for item in one.items() if item[1] != DEFAULTS[item[0]]) for one in self._sampling]
+        settings = [sorted(one.changed().items()) for one in self._sampling]
         self.fingerprint = digest(source or (rules, opening), prompt, shown, chat, settings, self.samples)
 
     @classmethod
@@ -144,7 +146,7 @@ class Job:
     def preview(self, row: Row) -> str:
         return self.prompt_for(row).transcript
 
-    def _task(self, cells: dict[str, str], sampling: dict[str, Any], sample: int) -> Task:
+    def _task(self, cells: dict[str, str], sampling: Sampling, sample: int) -> Task:
         parts = self._template.fill(cells)
         if (size := sum(map(len, parts))) > self.limits.max_prompt_chars:
             raise RowError(
@@ -157,11 +159,10 @@ class Job:
                 warnings.append(f'The cell in the column "{name}" is empty.')
             elif broken := broken_character(text):
                 raise RowError(f'The cell in the column "{name}" holds half of a character, {broken}. Remove it.')
-        key = digest(self._asking, parts, cells, sampling) if is_greedy(sampling) else None
-        sampling = sampling.copy()
-        regex = sampling.pop("regex")
-        if sample and sampling["sampling_seed"] is not None:
-            sampling["sampling_seed"] = (sampling["sampling_seed"] + sample) % SEEDS
+        key = digest(self._asking, parts, cells, sampling.as_dict()) if sampling.greedy else None
+        regex = sampling.regex
+        if sample and sampling.sampling_seed is not None:
+            sampling = replace(sampling, sampling_seed=(sampling.sampling_seed + sample) % SEEDS)
         if self.constraint:
             grammar, loose = self.constraint._for_row(cells)
             request = Request(Prompt(self._turns, parts), sampling, grammar)
@@ -184,7 +185,7 @@ class Job:
                     raise InputError(f"{user}, which holds the right answers. Remove it, or rename the column.")
         return bound
 
-    def _row_sampling(self, row: Row, index: int, settings: dict[str, str]) -> dict[str, Any]:
+    def _row_sampling(self, row: Row, index: int, settings: dict[str, str]) -> Sampling:
         sampling = self._sampling[index if self._per_row else 0]
         if settings:
             given = {key: read_cell(key, row.get(column)) for key, column in settings.items()}
@@ -193,24 +194,24 @@ class Job:
             self._check_samples(sampling, place)
         return sampling
 
-    def _check_sampling(self, given: Any, base: dict[str, Any], place: str) -> dict[str, Any]:
+    def _check_sampling(self, given: Any, base: Sampling, place: str) -> Sampling:
         try:
             sampling = check_sampling(given, base)
-            if sampling["max_new_tokens"] > self.limits.max_new_tokens:
+            if sampling.max_new_tokens > self.limits.max_new_tokens:
                 raise LimitError(
-                    f"max_new_tokens is {sampling['max_new_tokens']:,}, past the limit of "
+                    f"max_new_tokens is {sampling.max_new_tokens:,}, past the limit of "
                     f"{self.limits.max_new_tokens:,}. Lower it, or raise STRUCTGEN_MAX_NEW_TOKENS."
                 )
-            if sampling["regex"] and self.constraint:
+            if sampling.regex and self.constraint:
                 raise InputError("regex cannot go with a schema, which makes its own. Remove one of the two.")
-            if sampling["regex"]:
-                compile_pattern(sampling["regex"])
+            if sampling.regex:
+                compile_pattern(sampling.regex)
         except InputError as error:
             raise type(error)(f"{place}{error}") from None
         return sampling
 
-    def _check_samples(self, sampling: dict[str, Any], place: str) -> None:
-        if self.samples > 1 and is_greedy(sampling):
+    def _check_samples(self, sampling: Sampling, place: str) -> None:
+        if self.samples > 1 and sampling.greedy:
             raise InputError(
                 f"{place}{self.samples} samples of a row would all be the same at temperature 0 or top_k 1. "
                 "Raise the temperature, or ask for one sample."
@@ -219,7 +220,7 @@ class Job:
     def _solved(self, table: Table) -> list[tuple[str, str]]:
         """Each example's prompt and answer."""
         solved, size = [], 0
-        regex = None if self._per_row else self._sampling[0]["regex"]
+        regex = None if self._per_row else self._sampling[0].regex
         for number, row, readings in solved_rows(table, self.fields):
             try:
                 cells = read_cells(row, self._bind(list(row)))

@@ -4,15 +4,19 @@ from pathlib import Path
 import pytest
 
 from structgen.job import Job
-from structgen.recipes import DEFAULT, gallery
+from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.settings import SPACE_LIMITS
 from structgen.tables import as_table, open_table
 
-ASSETS = Path(__file__).parents[1] / "assets"
+ASSETS = Path(__file__).parents[2] / "assets"
 
 
 def test_the_gallery_lists_every_recipe_file_and_opens_on_the_default():
-    stems = {file.name.removesuffix(".toml") for file in files("structgen.recipes").iterdir() if ".toml" in file.name}
+    stems = {
+        file.name.removesuffix(".toml")
+        for file in (files("structgen.recipe") / "ready").iterdir()
+        if ".toml" in file.name
+    }
     assert set(gallery()) == stems
     assert next(iter(gallery())) == DEFAULT
 

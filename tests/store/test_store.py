@@ -28,7 +28,7 @@ from tests.support.jobs import GREEDY, PROMPT, SOURCE, Person, asked, person
 NAMES = [f"name {number}" for number in range(30)]
 SAMPLED = Recipe(SOURCE, PROMPT)
 EXACT = Recipe(SOURCE, PROMPT, GREEDY)
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

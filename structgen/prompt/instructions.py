@@ -5,9 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from structgen.fields import alternatives, json_schema
-
-Turn = tuple[str, str]
+from structgen.engines.base import Turn
+from structgen.schema.fields import alternatives, json_schema
 
 # Small models tend to copy the first choice in a schema that comes just before the row, and less so after a reply.
 _REPLY = "Understood. I will read the input carefully, give the values that fit it, and use null for what is unknown."

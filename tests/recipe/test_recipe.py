@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from structgen.errors import InputError
 from structgen.recipe import Recipe, load_recipe, parse_recipe
 
-VERSION_1 = Path(__file__).parent / "tables" / "recipe-v1.toml"
+VERSION_1 = Path(__file__).parent / "recipe-v1.toml"
 HEAD = 'version = 1\nprompt = "p"\n'
 
 texts = st.text() | st.text("'\"\\\n\r\t\x00\x1b\x7f\u2028 a")

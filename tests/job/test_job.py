@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 
 import structgen
 from structgen.errors import InputError
-from structgen.fields import output_fields
 from structgen.job import Job
+from structgen.records import OutputField
+from structgen.schema.fields import output_fields
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, PROMPT, Person, person
 
@@ -69,8 +70,8 @@ def test_settings_reach_the_engine_row_by_row():
     ]
     first, second = requests(rows, sampling=[{"top_k": np.int64(3)}, {"temperature": 2, "top_k": 5.0}])
     keys = ("temperature", "top_k", "stop", "max_new_tokens")
-    assert [first.sampling[key] for key in keys] == [0.25, 3, ("a", "b"), 256]
-    assert [second.sampling[key] for key in keys] == [2, 5, ("END",), 256]
+    assert [getattr(first.sampling, key) for key in keys] == [0.25, 3, ("a", "b"), 256]
+    assert [getattr(second.sampling, key) for key in keys] == [2, 5, ("END",), 256]
 
 
 def test_a_bad_sampling_cell_names_its_row():
@@ -80,7 +81,7 @@ def test_a_bad_sampling_cell_names_its_row():
 
 
 def test_samples_get_different_seeds_and_cannot_be_greedy():
-    assert [one.sampling["sampling_seed"] for one in requests(samples=3, sampling={"sampling_seed": 7})] == [7, 8, 9]
+    assert [one.sampling.sampling_seed for one in requests(samples=3, sampling={"sampling_seed": 7})] == [7, 8, 9]
     assert "would all be the same" in str(refusal(samples=2, sampling=GREEDY))
 
 
@@ -189,7 +190,7 @@ def test_fields():
     }
     assert {field.name: field.kind for field in output_fields(Tree)} == {"Size": "number", "parent": "json"}
     document = '{"type": "object", "properties": {"a": {"type": ["integer", "null"]}}}'
-    assert output_fields(structgen.load_schema(document)) == [(("a",), "integer")]
+    assert output_fields(structgen.load_schema(document)) == [OutputField(("a",), "integer", nullable=True)]
     assert output_fields(structgen.load_schema('{"type": "array"}')) == [((), "json")]
 
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from structgen.engines.base import Answer, Engine, Request
 from structgen.errors import EngineError, RowError
-from structgen.job import Job, Task
-from structgen.outcome import Outcome, judge, next_try, retry_warning, revive
+from structgen.job.job import Job, Task
 from structgen.records import Record, Row
+from structgen.run.outcome import Outcome, judge, next_try, retry_warning, revive
 from structgen.tables import Table
 
 if TYPE_CHECKING:
@@ -186,7 +186,7 @@ class _Window:
             if len(self._recent) > _REMEMBERED:
                 self._recent.popitem(last=False)
         # An answer that a retry sampled is not greedy, so later runs do not reuse it.
-        greedy = flight.request.sampling["temperature"] == task.request.sampling["temperature"]
+        greedy = flight.request.sampling.temperature == task.request.sampling.temperature
         for place, slot in enumerate(flight.slots):
             self._finish(slot, deepcopy(outcome) if place else outcome, task.key if greedy else None)
 

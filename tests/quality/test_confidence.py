@@ -3,9 +3,9 @@ import math
 import pytest
 from pydantic import BaseModel, Field
 
-from structgen.confidence import Confidence
 from structgen.engines.base import Answer
-from structgen.fields import output_fields
+from structgen.quality.confidence import Confidence
+from structgen.schema.fields import output_fields
 
 
 class Address(BaseModel):

@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from structgen.recipe import Recipe, parse_recipe
+from structgen.recipe.format import Recipe, parse_recipe
 
 DEFAULT = "harry-potter"
 _NAMES = (DEFAULT, "job-adverts", "support-tickets", "orders", "synthetic-reviews", "dates")
@@ -10,4 +10,7 @@ _NAMES = (DEFAULT, "job-adverts", "support-tickets", "orders", "synthetic-review
 
 def gallery() -> dict[str, Recipe]:
     """Every ready recipe by name, the default first."""
-    return {name: parse_recipe((files(__name__) / f"{name}.toml").read_text(encoding="utf-8")) for name in _NAMES}
+    return {
+        name: parse_recipe((files("structgen.recipe") / "ready" / f"{name}.toml").read_text(encoding="utf-8"))
+        for name in _NAMES
+    }

@@ -40,18 +40,28 @@ def output_fields(model: type[BaseModel] | None) -> list[OutputField]:
     if model is None:
         return [OutputField((), "text")]
     root = json_schema(model, "serialization")
+    return _spread(root, root, list_items=True)
+
+
+def _spread(top: Any, root: dict[str, Any], list_items: bool) -> list[OutputField]:
     fields: list[OutputField] = []
 
-    def add(schema: Any, path: tuple[str, ...], parents: tuple[int, ...]) -> None:
-        options = [option for option in alternatives(schema, root) if _types(option) != {"null"}]
+    def add(schema: Any, path: tuple[str, ...], parents: tuple[int, ...], nullable: bool) -> None:
+        branches = list(alternatives(schema, root))
+        nullable = nullable or any(_types(branch) & {"null", None} for branch in branches if "properties" not in branch)
+        options = [option for option in branches if _types(option) != {"null"}]
         spread = len(options) == 1 and id(options[0]) not in parents and _is_record(options[0])
         if spread and len(path) < _MAX_DEPTH and len(fields) < _MAX_COLUMNS:
             for key, child in options[0]["properties"].items():
-                add(child, (*path, key), (*parents, id(options[0])))
+                add(child, (*path, key), (*parents, id(options[0])), nullable)
         else:
-            fields.append(OutputField(path, _kind(options)))
+            only = options[0] if len(options) == 1 else {}
+            is_list = list_items and _types(only) - {"null"} == {"array"} and "prefixItems" not in only
+            items = tuple(_spread(only.get("items"), root, list_items=False)) if is_list else ()
+            spelling = "set" if only.get("uniqueItems") else str(only.get("format", ""))
+            fields.append(OutputField(path, _kind(options), nullable, _choices(options), spelling, items))
 
-    add(root, (), ())
+    add(top, (), (), False)
     return fields
 
 
@@ -98,6 +108,13 @@ def _types(schema: dict[str, Any]) -> set[Any]:
         return {_TYPES.get(type(value)) for value in schema.get("enum", [schema.get("const")])}
     kind = schema.get("type")
     return {str(one) for one in kind} if isinstance(kind, list) else {kind}
+
+
+def _choices(options: list[dict[str, Any]]) -> tuple[Any, ...]:
+    if not all("enum" in option or "const" in option for option in options):
+        return ()
+    values = [value for option in options for value in option.get("enum", [option.get("const")]) if value is not None]
+    return () if any(isinstance(value, list | dict) for value in values) else tuple(values)
 
 
 def _kind(options: list[dict[str, Any]]) -> Kind:

@@ -82,11 +82,11 @@ def test_each_fault_costs_one_row(monkeypatch):
 
 def test_a_cut_off_row_gets_more_room_within_the_limit(monkeypatch):
     def reply(request):
-        return person(request) if request.sampling["max_new_tokens"] >= 30 else Answer("{", "length")
+        return person(request) if request.sampling.max_new_tokens >= 30 else Answer("{", "length")
 
     monkeypatch.setenv("STRUCTGEN_MAX_NEW_TOKENS", "30")
     (record,), requests = generate(["Ann"], reply, sampling=GREEDY | {"max_new_tokens": 10})
-    tries = [(request.sampling["max_new_tokens"], request.sampling["temperature"]) for request in requests]
+    tries = [(request.sampling.max_new_tokens, request.sampling.temperature) for request in requests]
     assert tries == [(10, 0), (20, 0), (30, 0.7)]
     assert record["status"] == "valid"
     assert record["warnings"] == ["Asked 3 times, the last with max_new_tokens 30 and temperature 0.7."]
@@ -103,7 +103,7 @@ def test_an_invalid_row_is_told_why_a_bounded_number_of_times(retries):
     (record,), requests = generate(["Ann"], schema=Adult, sampling={"sampling_seed": 1}, retries=retries)
     assert record["status"] == "invalid"
     assert ["too young" in request.prompt.text for request in requests] == [False] + [True] * retries
-    assert len({request.sampling["sampling_seed"] for request in requests}) == 1 + retries
+    assert len({request.sampling.sampling_seed for request in requests}) == 1 + retries
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_arguments_amend_a_recipe():
     with FakeEngine(person) as engine:
         result = structgen.generate(["Ann"], recipe, sampling={"top_k": 9}, engine=engine)
     (request,) = engine.requests
-    assert (request.sampling["temperature"], request.sampling["top_k"]) == (0, 9)
+    assert (request.sampling.temperature, request.sampling.top_k) == (0, 9)
     assert request.prompt.text.endswith("Ask Ann")
     assert json.loads(result.records()[0]["raw"]) == {"name": "Ann", "age": 3}
 

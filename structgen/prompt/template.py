@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from structgen.engines.base import Cell
 from structgen.errors import InputError, suggestion
 from structgen.records import Row, column_key
 
@@ -32,9 +33,9 @@ class Template:
                 raise InputError(f"The prompt has {{{name}}}, which is not filled in. Write {{{{{name}}}}}.")
 
     def fill(self, cells: Mapping[str, str]) -> tuple[str, ...]:
-        """Template text at even places, cells at odd ones."""
+        """The template's text, with a Cell for each placeholder."""
         parts = self._parts.copy()
-        parts[1::2] = [cells[name] for name in self.names]
+        parts[1::2] = [Cell(cells[name]) for name in self.names]
         return tuple(parts)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from structgen.errors import InputError
+from structgen.job.validation import Invalid, Validator
+from structgen.quality.scoring import gold_columns
 from structgen.records import OutputField, Row
-from structgen.scoring import gold_columns
 from structgen.tables import Table
-from structgen.validation import Invalid, Validator
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 # Validating against a recursive union can take time exponential in the depth.

@@ -1,11 +1,12 @@
 """What an answer means for its row, and what to change when asking again."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from structgen.engines.base import Answer, Request
-from structgen.job import Job, Task, digest
+from structgen.engines.base import Answer, Cell, Request
+from structgen.job.job import Job, Task, digest
+from structgen.job.validation import Invalid
 from structgen.records import Record, Row, Status
-from structgen.validation import Invalid
 
 _RETRY_TEMPERATURE = 0.7
 
@@ -50,7 +51,7 @@ def judge(job: Job, task: Task, request: Request, answer: Answer) -> Outcome:
         reason = "A stop string cut the answer off. Remove it, or choose one that cannot occur in the answer."
     else:
         reason = (
-            f"The answer was cut off at {request.sampling['max_new_tokens']} new tokens or at the end of the model's "
+            f"The answer was cut off at {request.sampling.max_new_tokens} new tokens or at the end of the model's "
             "context. Raise max_new_tokens, or bound the long fields with max_length."
         )
     return Outcome("truncated", answer.text, reason, warnings=tuple(task.warnings))
@@ -72,28 +73,28 @@ def next_try(job: Job, task: Task, last: Request, answer: Answer, outcome: Outco
     """A changed request that may do better, or None. Free text that ran to its limit is what the user asked for."""
     if outcome.status == "valid" or answer.finish == "stop" or last.grammar is None:
         return None
-    sampling = last.sampling.copy()
+    sampling = last.sampling
     if outcome.status == "truncated":
-        sampling["max_new_tokens"] = min(2 * sampling["max_new_tokens"], job.limits.max_new_tokens)
+        sampling = replace(sampling, max_new_tokens=min(2 * sampling.max_new_tokens, job.limits.max_new_tokens))
         if last is task.request and sampling != last.sampling and not salt:
             return last._replace(sampling=sampling)
     # Room alone did not help, or the answer broke a rule: leave the path that the model took.
-    sampling["temperature"] = max(sampling["temperature"], _RETRY_TEMPERATURE)
-    sampling["top_k"] = -1 if sampling["top_k"] == 1 else sampling["top_k"]
-    if sampling["sampling_seed"] is not None:
-        sampling["sampling_seed"] = int.from_bytes(digest(sampling["sampling_seed"], salt)[:4])
+    sampling = replace(sampling, temperature=max(sampling.temperature, _RETRY_TEMPERATURE))
+    sampling = replace(sampling, top_k=-1 if sampling.top_k == 1 else sampling.top_k)
+    if sampling.sampling_seed is not None:
+        sampling = replace(sampling, sampling_seed=int.from_bytes(digest(sampling.sampling_seed, salt)[:4]))
     prompt = task.request.prompt
     if outcome.status == "invalid" and prompt.turns is not None:
         hint = f"\n\nAn earlier answer was refused. {outcome.error:.500}".encode(errors="replace").decode()
-        prompt = prompt._replace(parts=(*prompt.parts, hint, ""))
+        prompt = prompt._replace(parts=(*prompt.parts, Cell(hint)))
     return last._replace(prompt=prompt, sampling=sampling)
 
 
 def retry_warning(first: Request, last: Request, tries: int) -> str:
     changes = [
-        f"{key} {last.sampling[key]:g}"
+        f"{key} {getattr(last.sampling, key):g}"
         for key in ("max_new_tokens", "temperature")
-        if last.sampling[key] != first.sampling[key]
+        if getattr(last.sampling, key) != getattr(first.sampling, key)
     ]
     if last.prompt != first.prompt:
         changes.append("the error added to the prompt")

@@ -44,6 +44,11 @@ class Recipe:
     title: str = ""
     description: str = ""
     rows: list[Row] = field(default_factory=list)
+    system: str = ""
+    retries: int | None = None  # None is the default number
+    count: int | None = None  # rows to invent; the table's rows, if any, take turns as their seeds
+    unique: list[str] = field(default_factory=list)  # fields whose values, taken together, no two rows may share
+    nearest: int | None = None  # how many of its nearest examples each row is shown
 
     def amended(self, sampling: Any = None, **changes: Any) -> "Recipe":
         """This recipe with the changes that are not None, and `sampling` (a dict, or one per row) laid over its own."""

@@ -1,0 +1,1 @@
+"""How right a table is: pure functions of records."""
