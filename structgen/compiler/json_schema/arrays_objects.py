@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
-from structgen.compiler.json_schema_scalars import EXCLUDED, build_string
-from structgen.compiler.json_schema_shapes import Items, Members, Shape, Term, only
+from structgen.compiler.json_schema.scalars import EXCLUDED, build_string
+from structgen.compiler.json_schema.shapes import Items, Members, Shape, Term, only
 from structgen.compiler.limits import ITEMS, MAX_ITEMS
 from structgen.compiler.matching import all_texts
 from structgen.compiler.part import EACH, KEYS, Part, TooLarge, Unsatisfiable
 from structgen.compiler.tree import EMPTY, NOTHING, Node, alt, json_value, optional, repeat, seq
 
 if TYPE_CHECKING:
-    from structgen.compiler.json_schema import Walker
+    from structgen.compiler.json_schema.walker import Walker
 
 _MAX_CONTAINED = 10
 _MAX_SELECTIONS = 8

@@ -8,10 +8,10 @@ from typing import Any
 
 from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
-from structgen.compiler.json_schema_collections import build_array, build_object
-from structgen.compiler.json_schema_logic import MAX_SHAPES, Logic
-from structgen.compiler.json_schema_scalars import EXCLUDED, build_number, build_string
-from structgen.compiler.json_schema_shapes import KIND_OF_RULE, NUMBERS, TYPES, Shape, Term, type_of
+from structgen.compiler.json_schema.arrays_objects import build_array, build_object
+from structgen.compiler.json_schema.logic import MAX_SHAPES, Logic
+from structgen.compiler.json_schema.scalars import EXCLUDED, build_number, build_string
+from structgen.compiler.json_schema.shapes import KIND_OF_RULE, NUMBERS, TYPES, Shape, Term, type_of
 from structgen.compiler.limits import ANY_DEPTH, RECURSION
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable
 from structgen.compiler.tree import NOTHING

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from structgen.compiler.json_schema_keywords import absent, broken, named_types, plain_shape
-from structgen.compiler.json_schema_shapes import ANYTHING, NUMBERS, TYPES, Items, Members, Shape, Term, only, type_of
+from structgen.compiler.json_schema.keywords import absent, broken, named_types, plain_shape
+from structgen.compiler.json_schema.shapes import ANYTHING, NUMBERS, TYPES, Items, Members, Shape, Term, only, type_of
 from structgen.schema.json_document import REFS, Document, Subschema
 
 MAX_SHAPES = 48  # that one keyword may multiply a value into

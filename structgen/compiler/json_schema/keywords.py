@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from structgen.compiler.json_schema_shapes import (
+from structgen.compiler.json_schema.shapes import (
     ANYTHING,
     KIND_OF_RULE,
     NEVER,

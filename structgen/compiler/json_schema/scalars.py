@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import Any
 
 from structgen.compiler import containers, formats, numbers, temporal
-from structgen.compiler.json_schema_keywords import describe
-from structgen.compiler.json_schema_logic import Logic
-from structgen.compiler.json_schema_shapes import Shape, only
+from structgen.compiler.json_schema.keywords import describe
+from structgen.compiler.json_schema.logic import Logic
+from structgen.compiler.json_schema.shapes import Shape, only
 from structgen.compiler.limits import ITEMS
 from structgen.compiler.matching import all_texts, lengths
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable
