@@ -4,33 +4,42 @@ import datetime
 import difflib
 import json
 import os
-import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import tomli_w
 
 from structgen.errors import InputError, LimitError
 from structgen.records import Row
-from structgen.settings import load_settings
+from structgen.settings import Limits, load_settings
 from structgen.tables.encoding import open_text
 
-VERSION = 1
+VERSION = 2
 
 # Each key's type, and how an error describes it.
 _KEYS: dict[str, tuple[type, str]] = {
     "title": (str, "text in quotes"),
     "description": (str, "text in quotes"),
     "schema": (str, "text between ''' marks"),
+    "unused_schema": (str, "text between ''' marks"),
+    "system": (str, "text in quotes"),
     "prompt": (str, "text between ''' marks"),
     "chat": (bool, "true or false"),
     "samples": (int, "a whole number"),
+    "retries": (int, "a whole number"),
+    "count": (int, "a whole number"),
+    "unique": (list, 'a list of fields, such as ["name"]'),
+    "nearest": (int, "a whole number"),
     "sampling": (dict, "a [sampling] table"),
     "examples": (list, "[[examples]] tables"),
     "rows": (list, "[[rows]] tables or a list of names"),
 }
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f]")
+# These may be written as JSON text, for values that TOML cannot hold.
+_JSON_KEYS = ("sampling", "examples", "rows")
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Recipe:
     count: int | None = None  # rows to invent; the table's rows, if any, take turns as their seeds
     unique: list[str] = field(default_factory=list)  # fields whose values, taken together, no two rows may share
     nearest: int | None = None  # how many of its nearest examples each row is shown
+    unused_schema: str = ""  # what the page's editor holds while the answer is plain text; no run reads it
 
     def amended(self, sampling: Any = None, **changes: Any) -> "Recipe":
         """This recipe with the changes that are not None, and `sampling` (a dict, or one per row) laid over its own."""
@@ -62,42 +72,40 @@ class Recipe:
 
     def dumps(self) -> str:
         """The TOML text that `parse_recipe` turns back into an equal recipe."""
-        for key in ("title", "description", "schema", "prompt"):
-            if broken := _SURROGATE.search(getattr(self, key) or ""):
-                raise InputError(f"The recipe's {key} holds half of a character, {broken[0]!a}. Remove it.")
-        head = {"version": VERSION, "title": self.title, "description": self.description}
-        head |= {"chat": self.chat, "samples": self.samples}
-        blocks = ["\n".join(_pairs({key: value for key, value in head.items() if value != ""}))]
-        if self.schema is not None:
-            blocks.append(f"schema = {_block(self.schema)}")
-        blocks.append(f"prompt = {_block(self.prompt)}")
-        # A bare key belongs to the last table above it, so the tables go last.
-        tables = []
-        for key, header, items in (
-            ("sampling", "[sampling]", [self.sampling] if self.sampling else []),
-            ("examples", "[[examples]]", self.examples),
-            ("rows", "[[rows]]", self.rows),
-        ):
-            if _fits_toml(items):
-                tables += ["\n".join([header, *_pairs(item)]) for item in items]
-            else:
-                blocks.append(f"{key} = {_block(''.join(map(_json_line, items)))}")
-        return "\n\n".join(blocks + tables) + "\n"
+        defaults = Recipe(None, "")
+        data: dict[str, Any] = {"version": VERSION}
+        for key in _KEYS:
+            value = getattr(self, key)
+            if key == "prompt" or value != getattr(defaults, key):
+                data[key] = _to_json(value, key) if _needs_json(key, value) else value
+        # In a multi-line string, TOML reads CR LF as LF.
+        has_crlf = any(isinstance(item, str) and "\r\n" in item for item in _scalars(data))
+        return tomli_w.dumps(data, multiline_strings=not has_crlf)
 
 
 def load_recipe(path: str | os.PathLike[str]) -> Recipe:
-    return parse_recipe(read_source(Path(path), "recipe"), Path(path).name)
+    """Read a recipe file of any version."""
+    return read_recipe(Path(path), load_settings().limits)
 
 
-def read_source(path: Path, kind: str) -> str:
-    """The text of a recipe or schema file, in whatever encoding an editor saved it."""
+def read_recipe(path: Path, limits: Limits) -> Recipe:
+    return parse_recipe(read_source(path, "recipe", limits), path.name)
+
+
+def read_source(path: Path, kind: str, limits: Limits | None = None) -> str:
+    """The text of a recipe or schema, from a file or a pipe, in whatever encoding an editor saved it."""
     path = path.expanduser()
-    megabytes = load_settings().limits.max_upload_mb
+    megabytes = (limits or Limits()).max_upload_mb
     try:
-        if path.stat().st_size > megabytes << 20:
+        with path.open("rb") as file:
+            data = file.read((megabytes << 20) + 1)
+        if len(data) > megabytes << 20:
             raise LimitError(f"{path.name} is over the {megabytes:,} MB that a {kind} may have. Is it the right file?")
-        with open_text(path) as file:
-            return file.read()
+        # A pipe can be read only once, and finding the encoding takes a second reading.
+        with TemporaryDirectory() as folder:
+            (copy := Path(folder, path.name)).write_bytes(data)
+            with open_text(copy) as text:
+                return text.read()
     except OSError as error:
         raise InputError(f"The {kind} {path} cannot be read: {error.strerror}. Check the path.") from None
 
@@ -108,7 +116,7 @@ def parse_recipe(text: str, name: str = "The recipe") -> Recipe:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid TOML: {error}. Correct it, or save the recipe again.") from None
     _check_version(data.pop("version", None), name)
-    for key in ("sampling", "examples", "rows"):
+    for key in _JSON_KEYS:
         if isinstance(data.get(key), str):
             data[key] = _from_json(data[key], key, name)
     for key, value in data.items():
@@ -140,10 +148,16 @@ def _check_key(key: str, value: Any, name: str) -> None:
         hint = f'Did you mean "{near[0]}"?' if near else "Sampling settings go under [sampling]."
         raise InputError(f'{name} has the unknown key "{key}". {hint} The keys are version, {", ".join(_KEYS)}.')
     kind, spelling = _KEYS[key]
-    if type(value) is not kind:
+    if key == "sampling" and isinstance(value, list):  # one table for each row
+        return
+    if type(value) is not kind or (key == "unique" and not all(isinstance(field, str) for field in value)):
         raise InputError(f'{name}: "{key}" is {value!r:.60}. Write it as {spelling}.')
     if isinstance(value, dict) and (misplaced := sorted(_KEYS.keys() & value.keys())):
         raise InputError(f'{name} has "{misplaced[0]}" under [sampling]. Move it above that line.')
+
+
+def _to_json(value: Any, key: str) -> str:
+    return "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in ([value] if key == "sampling" else value))
 
 
 def _from_json(text: str, key: str, name: str) -> Any:
@@ -167,48 +181,18 @@ def _dates_as_text(value: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
 
 
-def _fits_toml(value: Any) -> bool:
-    """TOML has no null, no integer past 64 bits and no lone surrogate; JSON has all three."""
-    if isinstance(value, dict):
-        return all(_fits_toml(key) and _fits_toml(item) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return all(map(_fits_toml, value))
-    if isinstance(value, str):
-        return not _SURROGATE.search(value)
-    return isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**63)
+def _needs_json(key: str, value: Any) -> bool:
+    """TOML has no null and no integer past 64 bits, and it moves a row's nested cells behind the others."""
+    if key in ("examples", "rows") and any(isinstance(cell, dict | list) for row in value for cell in row.values()):
+        return True
+    return key in _JSON_KEYS and any(
+        item is None or (isinstance(item, int) and not -(2**63) <= item < 2**63) for item in _scalars(value)
+    )
 
 
-def _json_line(item: Row) -> str:
-    return _SURROGATE.sub(_escape, json.dumps(item, ensure_ascii=False)) + "\n"
-
-
-def _pairs(table: dict[str, Any]) -> list[str]:
-    return [
-        f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _inline(key)} = {_inline(value)}"
-        for key, value in table.items()
-    ]
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(_pairs(value)) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_inline, value)) + "]"
-    if isinstance(value, float):
-        return repr(float(value))
-    # A literal string keeps a regex as it was typed.
-    if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    return _CONTROL.sub(_escape, json.dumps(value, ensure_ascii=False))
-
-
-def _block(text: str) -> str:
-    """A multi-line string: literal where TOML allows, so that a schema reads as it does in the editor."""
-    if "'''" not in text and not text.endswith("'") and not _CONTROL.search(text):
-        return f"'''\n{text}'''"
-    escaped = re.sub(r'\\|"(?="|\Z)', r"\\\g<0>", text)
-    return f'"""\n{_CONTROL.sub(_escape, escaped)}"""'
-
-
-def _escape(match: re.Match[str]) -> str:
-    return f"\\u{ord(match[0]):04x}"
+def _scalars(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _scalars(item)
+    else:
+        yield value
