@@ -70,6 +70,9 @@ class Editor:
                 raise InputError("There are no rows yet. Type one name on each line, paste cells or upload a file.")
             return _outline(parse_pasted(form.rows, self._limits))
 
+    def recipe(self, form: Form) -> Recipe:
+        return form.recipe()
+
     def review(self, form: Form, row_number: int, url: str) -> Review:
         review = Review()
         with review.noting("rows"):
