@@ -1,63 +1,117 @@
-"""Accuracy against the input's `gold_<field>` columns, and how well confidence tells right cells from wrong."""
+"""A model's accuracy against right answers, and how well its confidence tells right cells from wrong."""
 
-import contextlib
-import json
 import math
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from decimal import Decimal, InvalidOperation
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from structgen.records import Kind, OutputField, Record, column_key
+from structgen.quality.gold import Gold, misfit, same, shared_items
+from structgen.quality.gold import gold_columns as gold_columns
+from structgen.quality.outputs import model_output
+from structgen.quality.plot import plot
+from structgen.quality.wording import counted, percent, shown
+from structgen.records import OutputField, Record, Row
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "no", "n", "f", "0", "0.0"), False
-)
 # Cells are counted by level of confidence, so memory does not grow with the rows. Levels are even in log-odds,
 # since most confidences lie close to 1.
 _LEVELS_PER_LOGIT = 200
 _MAX_LOGIT = 40
 _CURVE_POINTS = 200
-
-
-def gold_columns(columns: Iterable[str], fields: Sequence[OutputField]) -> dict[OutputField, str]:
-    """The input column that holds each field's right answer, for the fields that have one."""
-    by_key = {column_key(column): column for column in columns}
-    return {field: by_key[key] for field in fields if (key := column_key(f"gold_{field.name}")) in by_key}
+_CONFUSIONS_SHOWN = 5
+_MISFITS_SHOWN = 5
 
 
 class Scores:
-    """Running totals over records. A cell is one field of one record that has a gold column."""
+    """Running totals of the model's own answers, not the user's corrections. A cell is a labelled field of a record."""
 
-    def __init__(self, fields: Sequence[OutputField]) -> None:
-        self._fields = fields
+    def __init__(self, fields: Sequence[OutputField], is_example: Callable[[Row], bool] | None = None) -> None:
+        self._fields = {field.name: field for field in fields}
+        self._is_example = is_example
         self._columns: tuple[str, ...] = ()
-        self._gold: dict[OutputField, str] = {}
+        self._gold = Gold((), fields)
         self._right: Counter[str] = Counter()
         self._total: Counter[str] = Counter()
         self._levels: dict[int, list[int]] = {}  # level -> [wrong cells, right cells]
+        self._items: dict[str, tuple[int, int, int]] = {}
+        self._confused: defaultdict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
+        self._misfits: dict[tuple[str, str], str] = {}
+        self._examples = self._unlabelled = 0
 
     def __bool__(self) -> bool:
         return bool(self._total)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, labels: Mapping[str, Any] | None = None) -> None:
+        """Score a record against these values by field name or, without them, against its gold columns."""
         row = record["input"]
-        if (columns := tuple(row)) != self._columns:
-            self._columns, self._gold = columns, gold_columns(columns, self._fields)
-        for field, column in self._gold.items():
-            name = field.name
+        if labels is None:
+            if (columns := tuple(row)) != self._columns:
+                self._columns, self._gold = columns, Gold(columns, list(self._fields.values()))
+            labels = self._gold.read(row)
+            self._unlabelled += bool(self._gold and not labels)
+        if labels and self._is_example and self._is_example(row):
+            self._examples += 1
+            return
+        output = model_output(record)
+        answered = record["status"] == "valid" and output is not None
+        for name, gold in labels.items():
+            field = self._fields[name]
+            answer = field.pick(output)
+            right = answered and same(answer, gold, field)
             self._total[name] += 1
-            if record["status"] != "valid":
-                continue
-            right = _matches(field.pick(record["output"]), row[column], field.kind)
             self._right[name] += right
             if (confidence := record["confidence"].get(name)) is not None:
                 self._levels.setdefault(_level(confidence), [0, 0])[right] += 1
+            if field.items:
+                self._add_items(field, answer, gold)
+            if right:
+                continue
+            if why := misfit(gold, field):
+                if len(self._misfits) < _MISFITS_SHOWN:
+                    note = f"Row {record['row'] + 1}: the right answer for {name}, {shown(gold)}, {why}"
+                    self._misfits.setdefault((name, shown(gold)), note)
+            elif answered and (field.choices or field.kind == "boolean"):
+                self._confused[name][gold, answer] += 1
+
+    def _add_items(self, field: OutputField, answer: Any, gold: Any) -> None:
+        answer, gold = (side if isinstance(side, list) else [] for side in (answer, gold))
+        matched, wanted, given = self._items.get(field.name, (0, 0, 0))
+        self._items[field.name] = (matched + shared_items(answer, gold, field), wanted + len(gold), given + len(answer))
 
     def accuracy(self) -> dict[str, tuple[int, int]]:
-        """Right cells and all cells, by field. A row that is not valid is wrong in every field."""
-        return {name: (self._right[name], total) for name, total in self._total.items()}
+        """Right cells and labelled cells, by field. A row that is not valid is wrong in every field."""
+        return {name: (self._right[name], self._total[name]) for name in self._fields if name in self._total}
+
+    def items(self) -> dict[str, tuple[int, int, int]]:
+        """For each list field: the items that match, the items in the right answers, and those in the model's."""
+        return dict(self._items)
+
+    def confusions(self) -> dict[str, list[tuple[Any, Any, int]]]:
+        """For each field with choices, its commonest mistakes: the right answer, the model's, and how often."""
+        return {
+            name: [(gold, answer, count) for (gold, answer), count in pairs.most_common(_CONFUSIONS_SHOWN)]
+            for name, pairs in self._confused.items()
+        }
+
+    def notes(self) -> list[str]:
+        """What was not scored, and right answers that no output could equal."""
+        notes = [*self._gold.notes(), *self._misfits.values()]
+        if self._unlabelled:
+            notes.append(f"Not scored: {counted(self._unlabelled, 'row')} with no right answer.")
+        if self._examples:
+            notes.append(f"Not scored: {counted(self._examples, 'row')} that the model was shown as an example.")
+        return notes
+
+    def lines(self) -> list[str]:
+        """All of the above, in words."""
+        lines, confusions = [], self.confusions()
+        for name, (right, total) in self.accuracy().items():
+            lines.append(f"Accuracy of {name}: {percent(right / total, 1)} ({right:,} of {total:,})")
+            if name in self._items:
+                matched, wanted, given = self._items[name]
+                lines.append(f"  By item: {matched:,} of {wanted:,} found, and {given - matched:,} wrong or extra")
+            for gold, answer, count in confusions.get(name, ()):
+                lines.append(f"  {shown(gold)} was taken for {shown(answer)} in {counted(count, 'row')}")
+        return lines + self.notes()
 
     def curve(self) -> list[tuple[float, float]]:
         """The share of cells kept, surest first, with the accuracy of those kept. Empty without confidence.
@@ -89,7 +143,7 @@ class Scores:
     def svg(self) -> str:
         """The curve as a picture, or "" where there is none. It holds figures only, never a user's text."""
         points = self.curve()
-        return _plot(points) if points else ""
+        return plot(points) if points else ""
 
 
 def _level(confidence: float) -> int:
@@ -98,83 +152,3 @@ def _level(confidence: float) -> int:
     else:
         logit = _MAX_LOGIT if confidence >= 1 else -_MAX_LOGIT
     return round(logit * _LEVELS_PER_LOGIT)
-
-
-def _matches(value: Any, gold: Any, kind: Kind = "json") -> bool:
-    """Whether an answer equals a gold cell, which is text when it comes from a CSV file."""
-    if kind == "json" and value == gold == "":  # inside a list, where null has its own spelling
-        return True
-    if gold is None or (isinstance(gold, str) and not gold.strip()):
-        return value is None or value in ([], {})
-    if value is None:
-        return kind != "text" and _fold(gold) == "null"
-    if isinstance(value, bool):
-        return _BOOLEANS.get(_fold(gold)) is value
-    if isinstance(value, int | float) or kind == "decimal":
-        return (number := _number(value)) is not None and number == _number(gold)
-    if isinstance(value, str):
-        # A spreadsheet turns a typed 1.50 into a number, but text against text keeps 007 apart from 7.
-        return _fold(value) == _fold(gold) or (type(gold) in (int, float) and _matches(gold, value))
-    if isinstance(gold, str):
-        gold = _collection(gold)
-    if isinstance(value, list):
-        return isinstance(gold, list) and len(gold) == len(value) and all(map(_matches, value, gold))
-    if not isinstance(gold, dict):
-        return False
-    value, gold = ({_fold(key): item for key, item in side.items()} for side in (value, gold))
-    return all(_matches(value.get(key), gold.get(key)) for key in value.keys() | gold.keys())
-
-
-def _fold(value: Any) -> str:
-    return unicodedata.normalize("NFC", str(value).strip().casefold())
-
-
-def _number(value: Any) -> Decimal | None:
-    try:
-        number = Decimal(str(value).strip())
-    except InvalidOperation:
-        return None
-    return number if number.is_finite() else None
-
-
-def _collection(text: str) -> Any:
-    """A list or mapping typed in a cell: JSON, a list as Python prints it, or items between commas or semicolons."""
-    text = text.strip()
-    if not text.startswith(("[", "{")):
-        return text.split(";" if ";" in text else ",")
-    for spelling in (text, text.replace("'", '"')):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(spelling)
-    return text.strip("[]").split(",")
-
-
-def _plot(points: list[tuple[float, float]]) -> str:
-    """Drawn in `currentColor` and one mid blue, which suit a light page and a dark one."""
-    left, right, top, bottom = 58, 400, 14, 214
-    lowest = min(math.floor(min(accuracy for _, accuracy in points) * 5) * 20, 80)
-
-    def x(share: float) -> str:
-        return f"{left + share * (right - left):.1f}"
-
-    def y(accuracy: float) -> str:
-        return f"{bottom - (accuracy * 100 - lowest) / (100 - lowest) * (bottom - top):.1f}"
-
-    parts = []
-    for step in range(5):
-        accuracy = (lowest + (100 - lowest) * step / 4) / 100
-        parts += [
-            f'<path d="M{left} {y(accuracy)}H{right}" stroke="currentColor" opacity="0.2"/>',
-            f'<text x="{left - 6}" y="{y(accuracy)}" dy="4" text-anchor="end">{accuracy:.0%}</text>',
-            f'<text x="{x(step / 4)}" y="{bottom + 18}">{step / 4:.0%}</text>',
-        ]
-    line = " ".join(f"{x(share)},{y(accuracy)}" for share, accuracy in points)
-    overall = points[-1][1]
-    return (
-        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 420 260" width="420" style="max-width:100%" role="img" '
-        f'aria-label="Accuracy against the share of cells kept by confidence; {overall:.0%} with all kept" '
-        f'font-family="sans-serif" font-size="12" fill="currentColor" text-anchor="middle">{"".join(parts)}'
-        f'<polyline points="{line}" fill="none" stroke="#3b82f6" stroke-width="2.5" stroke-linejoin="round"/>'
-        f'<circle cx="{right}" cy="{y(overall)}" r="3.5" fill="#3b82f6"/>'
-        f'<text x="{x(0.5)}" y="{bottom + 38}">Share of cells kept, surest first</text>'
-        f'<text transform="translate(12 {(top + bottom) // 2}) rotate(-90)">Accuracy</text></svg>'
-    )

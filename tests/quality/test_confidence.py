@@ -18,14 +18,19 @@ class Home(BaseModel):
     address: Address | None
 
 
-def confidence(model, *tokens):
+def answered(model, *tokens):
     """A token is its text or bytes, alone if it is certain and else with its probability."""
     pairs = [token if isinstance(token, tuple) else (token, 1) for token in tokens]
     pieces = [piece if isinstance(piece, bytes) else piece.encode() for piece, _ in pairs]
     text = b"".join(pieces).decode()
     answer = Answer(text, "end", [(len(piece), math.log(p)) for piece, (_, p) in zip(pieces, pairs, strict=True)])
     output = model and model.model_validate_json(text).model_dump(mode="json", by_alias=True)
-    return pytest.approx(Confidence(output_fields(model), model is not None).of(answer, output))
+    return Confidence(output_fields(model), model is not None), answer, output
+
+
+def confidence(model, *tokens):
+    reader, answer, output = answered(model, *tokens)
+    return pytest.approx(reader.of(answer, output))
 
 
 def test_keys_do_not_count_and_the_choice_of_null_does():
@@ -52,3 +57,21 @@ def test_aliases_lists_and_text_that_looks_like_json():
 
 def test_plain_text_counts_every_token():
     assert confidence(None, ("a", 0.5), ("b", 0.5), ("", 0.8)) == {"output": 0.2}
+
+
+def test_each_item_of_a_list_has_its_own_confidence():
+    class Town(BaseModel):
+        homes: list[Address]
+        codes: set[int]
+        unused: list[str] | None
+
+    first = ('{"homes": [{"city":', (' "Zürich"', 0.5), ', "floor":', (" 1", 0.9), "},")
+    second = (' {"city":', (' "]"', 0.2), ', "floor":', (" 2", 0.3), "}],")
+    codes = (' "codes": [', ("2", 0.4), ",", (" 1", 0.6), ",", (" 2", 0.1), '], "unused": null}')
+    reader, answer, output = answered(Town, *first, *second, *codes)
+    assert output["codes"] == [1, 2]
+    assert reader.of_items(answer, output) == {
+        "homes": [{"city": 0.5, "floor": 0.9}, {"city": 0.2, "floor": 0.3}],
+        "codes": [{"output": 0.6}, {"output": 0.4}],
+    }
+    assert reader.of_items(Answer(answer.text, "end", None), output) == {}

@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from structgen.quality.scoring import Scores, gold_columns
+from structgen.quality.scoring import Scores
+from structgen.quality.wording import percent
 from structgen.records import OutputField
 
 FIELD = OutputField(("x",), "text")
@@ -13,6 +14,7 @@ FIELD = OutputField(("x",), "text")
 def record(value, gold, confidence=0.5, status="valid", name="x"):
     valid = status == "valid"
     return {
+        "row": 0,
         "input": {f"gold_{name}": gold},
         "status": status,
         "output": {name: value} if valid else None,
@@ -20,60 +22,50 @@ def record(value, gold, confidence=0.5, status="valid", name="x"):
     }
 
 
-def scored(cells):
-    scores = Scores([FIELD])
+def scored(cells, field=FIELD):
+    scores = Scores([field])
     for right, confidence in cells:
         scores.add(record("a", "a" if right else "b", confidence))
     return scores
 
 
-@pytest.mark.parametrize(
-    ("kind", "value", "gold", "right"),
-    [
-        ("text", "The Mill", "  the MILL ", True),
-        ("text", "Zürich", "Zu\u0308rich", True),
-        ("text", "007", "7", False),
-        ("text", "1.50", 1.5, True),
-        ("text", "true", True, True),
-        ("text", None, " ", True),
-        ("text", None, None, True),
-        ("text", "a", "", False),
-        ("text", "", "", False),
-        ("text", None, "None", False),
-        ("integer", 12, "12.0", True),
-        ("integer", 0, "", False),
-        ("integer", 1, "one", False),
-        ("integer", 2**60 + 1, str(2**60), False),
-        ("integer", None, "null", True),
-        ("number", 0.1, "1e-1", True),
-        ("number", 1.0, "sNaN", False),
-        ("decimal", "1.50", "1.5", True),
-        ("boolean", True, "TRUE", True),
-        ("boolean", False, "no", True),
-        ("boolean", False, 0, True),
-        ("boolean", False, "", False),
-        ("boolean", True, "false", False),
-        ("json", ["A", "b"], '["a","B"]', True),
-        ("json", ["a", "b"], "['a', 'b']", True),
-        ("json", [1, 2], "1; 2", True),
-        ("json", ["a", "b"], ["b", "a"], False),
-        ("json", ["a", "b"], "a", False),
-        ("json", [], "", True),
-        ("json", [], "[]", True),
-        ("json", [{"n": 1, "k": None}], '[{"k": null, "n": 1.0}]', True),
-        ("json", {"n": 1}, '{"n": 2}', False),
-    ],
-)
-def test_comparison(kind, value, gold, right):
-    scores = Scores([OutputField(("x",), kind)])
-    scores.add(record(value, gold))
-    assert scores.accuracy() == {"x": (right, 1)}
+def test_rows_without_a_label_and_examples_are_not_scored():
+    scores = Scores([FIELD], is_example=lambda row: row["gold_x"] == "shown")
+    for gold in ["a", "a", "", None, " ", "shown"]:
+        scores.add(record("a", gold))
+    assert scores.lines() == [
+        "Accuracy of x: 100.0% (2 of 2)",
+        "Not scored: 3 rows with no right answer.",
+        "Not scored: 1 row that the model was shown as an example.",
+    ]
 
 
-def test_gold_columns_take_dotted_paths_in_any_case():
-    city, whole = OutputField(("address", "city"), "text"), OutputField((), "text")
-    columns = ["x", "Gold_Address.City", "gold_output", "gold_other"]
-    assert gold_columns(columns, [FIELD, city, whole]) == {city: "Gold_Address.City", whole: "gold_output"}
+def test_nearly_all_is_never_written_as_all():
+    assert [percent(share) for share in (249 / 250, 1, 0.001, 0, 0.5)] == ["99.6%", "100%", "0.1%", "0%", "50%"]
+    assert scored([(True, 1)] * 9_999 + [(False, 1)]).lines() == ["Accuracy of x: 99.99% (9,999 of 10,000)"]
+
+
+def test_confused_classes_and_labels_outside_the_choices_are_named():
+    scores = Scores([OutputField(("x",), "text", choices=("cat", "dog"))])
+    for value, gold in [("cat", "Dog"), ("cat", "dog"), ("dog", "cat"), ("dog", "dogs"), ("dog", "dogs")]:
+        scores.add(record(value, gold))
+    assert scores.confusions() == {"x": [("dog", "cat", 2), ("cat", "dog", 1)]}
+    assert scores.notes() == ['Row 1: the right answer for x, "dogs", is not one of the choices. Did you mean "dog"?']
+
+
+def test_lists_get_credit_by_item():
+    scores = Scores([OutputField(("x",), "json", items=(OutputField((), "text"),))])
+    scores.add(record(["a", "a", "c"], "c; a; b"))
+    scores.add(record(None, "d", status="error"))
+    assert (scores.accuracy(), scores.items()) == ({"x": (0, 2)}, {"x": (2, 4, 3)})
+    assert scores.lines()[1] == "  By item: 2 of 4 found, and 1 wrong or extra"
+
+
+def test_the_model_gets_no_credit_for_corrections():
+    scores = Scores([FIELD])
+    scores.add(record("a", "a") | {"checked": True, "model_output": {"x": "b"}})
+    scores.add(record("a", "a") | {"checked": True, "model_output": None})
+    assert scores.accuracy() == {"x": (0, 2)}
 
 
 def test_without_gold_there_are_no_scores():
@@ -84,7 +76,7 @@ def test_without_gold_there_are_no_scores():
 
 
 def test_a_row_that_is_not_valid_is_wrong_even_against_null_and_is_kept_last():
-    scores = scored([(True, 0.9), (False, 0.6), (True, 0.2)])
+    scores = scored([(True, 0.9), (False, 0.6), (True, 0.2)], FIELD._replace(nullable=True))
     scores.add(record(None, "", status="truncated"))
     assert scores.accuracy() == {"x": (2, 4)}
     assert scores.curve() == [(0.25, 1), (0.5, 0.5), (0.75, 2 / 3), (1, 0.5)]

@@ -1,0 +1,64 @@
+"""Building an output from its fields' values, and telling two outputs apart."""
+
+import copy
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from structgen.records import OutputField, Record
+
+Path = tuple[str, ...]
+
+
+def model_output(record: Record) -> Any:
+    """What the model answered, whatever the user made of it since. None if the row failed."""
+    return record.get("model_output", record["output"])
+
+
+def readings(values: Mapping[str, Any], fields: Sequence[OutputField], base: Any = None) -> list[Any]:
+    """The outputs that `base` with these fields set may stand for, the likeliest first.
+
+    A flat row cannot tell a null object from an object of nulls, so there may be two.
+    """
+    output = copy.deepcopy(base)
+    for field in fields:
+        if field.name in values:
+            output = put(output, field.path, values[field.name])
+    collapsed = copy.deepcopy(output)
+    parents = {field.path[:depth] for field in fields if field.name in values for depth in range(1, len(field.path))}
+    for path in sorted(parents, key=len, reverse=True):
+        if all(value is None for value in OutputField(path, "json").pick(collapsed).values()):
+            put(collapsed, path, None)
+    return [output] if collapsed == output else [output, collapsed]
+
+
+def put(output: Any, path: Path, value: Any) -> Any:
+    """The output with the value at this path. It is changed in place, and a null parent becomes an object."""
+    if not path:
+        return value
+    output = output if isinstance(output, dict) else {}
+    output[path[0]] = put(output.get(path[0]), path[1:], value)
+    return output
+
+
+def changed_fields(before: Any, after: Any, fields: Sequence[OutputField]) -> list[str]:
+    """The fields that differ in any way, even in case. Only the order of a set does not count."""
+
+    def exact(field: OutputField, output: Any) -> Any:
+        value = field.pick(output)
+        return sorted(map(json.dumps, value)) if field.format == "set" and isinstance(value, list) else value
+
+    return [field.name for field in fields if exact(field, before) != exact(field, after)]
+
+
+def dropped_keys(given: Any, kept: Any, path: Path = ()) -> Iterator[str]:
+    """The dotted keys of `given` that validation left out of `kept`."""
+    if isinstance(given, dict) and isinstance(kept, dict):
+        for key, value in given.items():
+            if key in kept:
+                yield from dropped_keys(value, kept[key], (*path, key))
+            else:
+                yield ".".join((*path, key))
+    elif isinstance(given, list) and isinstance(kept, list):
+        for place, (item, kept_item) in enumerate(zip(given, kept, strict=False)):
+            yield from dropped_keys(item, kept_item, (*path, str(place)))

@@ -1,0 +1,132 @@
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal
+
+import pytest
+from pydantic import BaseModel, create_model
+
+from structgen.quality.gold import Gold, gold_columns, misfit, one_label_note, read_value, same
+from structgen.quality.outputs import readings
+from structgen.records import OutputField
+from structgen.schema.fields import output_fields
+
+
+class Item(BaseModel):
+    n: int
+    at: time | None = None
+
+
+def field_of(annotation):
+    return output_fields(create_model("Row", x=(annotation, ...)))[0]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "answer", "cell", "right"),
+    [
+        (str, "The Mill", "  the MILL ", True),
+        (str, "Zürich", "Zu\u0308rich", True),
+        (str, "007", "7", False),
+        (str, "1.50", 1.5, True),
+        (str, "true", True, True),
+        (str | None, None, " ", True),
+        (str | None, "a", "", False),
+        (str | None, "", "", False),
+        (str | None, None, "None", False),
+        (int, 12, "12.0", True),
+        (int, 1200, "1,200", True),
+        (int, 12, "1,2", False),
+        (int | None, 0, "", False),
+        (int, 2**60 + 1, str(2**60), False),
+        (int | None, None, "null", True),
+        (float, 0.1, "1e-1", True),
+        (float, 1.0, "sNaN", False),
+        (float, 1.0, "1e999999999", False),
+        (Decimal, "1200.50", "1,200.5", True),
+        (bool, True, "TRUE", True),
+        (bool, False, "no", True),
+        (bool, False, 0, True),
+        (bool | None, False, "", False),
+        (bool, True, "false", False),
+        (time, "14:30:00", "14:30", True),
+        (time, "09:05:00", "9:05", True),
+        (time, "14:30:00", "14:31", False),
+        (date, "2024-01-05", "2024-01-05 00:00:00", True),
+        (datetime, "2024-01-05T10:00:00Z", "2024-01-05T10:00:00+00:00", True),
+        (datetime, "2024-01-05T10:00:00Z", "2024-01-05 11:00+01:00", True),
+        (datetime, "2024-01-05T10:00:00Z", "2024-01-05 10:00+01:00", False),
+        (Literal["a", "A"], "a", "A", False),
+        (Literal[1, 2], 2, "2.0", True),
+        (Literal["1", "2"], "2", 2, True),
+        (list[str], ["A", "b"], '["a","B"]', True),
+        (list[str], ["a", "b"], "['a', 'b']", True),
+        (list[str], ["a", "b"], ["b", "a"], False),
+        (list[str], ["a", "b"], "a", False),
+        (list[str], [], "[]", True),
+        (list[str] | None, [], "", True),
+        (list[int], [1200, 2], "1,200; 2", True),
+        (list[int], [7], "7", True),
+        (list[int], [7], 7, True),
+        (set[str], ["a", "b"], "b, a", True),
+        (list[Item], [{"n": 1, "at": "14:30:00"}, {"n": 2, "at": None}], '[{"AT": "14:30", "n": 1.0}, {"n": 2}]', True),
+        (list[Item], [{"n": 1, "at": None}], '[{"n": 2}]', False),
+        (tuple[int, str], [1, "a"], "1; a", True),
+        (dict[str, int], {"n": 1}, '{"n": 2}', False),
+        (Any, {"n": 1, "k": None}, '{"N": 1.0}', True),
+        (int | str, "red, green", "Red, green", True),
+    ],
+)
+def test_comparison(annotation, answer, cell, right):
+    field = field_of(annotation)
+    assert same(answer, read_value(cell, field), field) is right
+
+
+@pytest.mark.parametrize(
+    ("annotation", "cell", "value", "fault"),
+    [
+        (Literal["Pub", "Café"], " pub", "Pub", None),
+        (time, "14:30", "14:30:00", None),
+        (Decimal, "1,200.50", "1200.50", None),
+        (date, "05/01/2024", "05/01/2024", "is not a date"),
+        (date, "86400", "86400", "is not a date"),
+        (float, "1,5", "1,5", "is not a number"),
+        (int, "1.5", 1.5, "is not a whole number"),
+        (bool, "maybe", "maybe", "is not true or false"),
+        (list[Literal["a", "b"]], "A; c", ["a", "c"], 'has "c", which is not one of the choices'),
+    ],
+)
+def test_a_cell_is_read_as_an_output_holds_it_or_its_fault_is_named(annotation, cell, value, fault):
+    field = field_of(annotation)
+    assert read_value(cell, field) == value
+    assert misfit(value, field) is None if fault is None else misfit(value, field).startswith(fault)
+
+
+def test_which_blanks_are_labels():
+    name, near = OutputField(("name",), "text"), OutputField(("near",), "text", nullable=True)
+    both = Gold(["gold_name", "gold_near"], [name, near])
+    assert both.read({"gold_name": "a", "gold_near": ""}) == {"name": "a", "near": None}
+    assert both.read({"gold_name": "", "gold_near": "b"}) == {"near": "b"}
+    assert both.read({"gold_name": "", "gold_near": None}) == {}
+    assert Gold(["gold_near"], [name, near]).read({"gold_near": ""}) == {"near": None}
+
+
+def test_columns_take_dotted_paths_in_any_case_and_strays_are_named():
+    x, city = OutputField(("x",), "text"), OutputField(("address", "city"), "text")
+    columns = ["X", "address.city", "Gold_Address.City", "gold_adress.city"]
+    assert gold_columns(columns, [x, city]) == {city: "Gold_Address.City"}
+    assert gold_columns(columns, [x, city], plain=True) == {x: "X", city: "Gold_Address.City"}
+    (note,) = Gold(columns, [x, city]).notes()
+    assert '"gold_adress.city" matches no field' in note and note.endswith('mean "gold_address.city"?')
+
+
+def test_an_object_of_nulls_has_a_second_reading():
+    fields = [OutputField(("a",), "text"), OutputField(("b", "c"), "text", nullable=True)]
+    assert readings({"a": None, "b.c": None}, fields) == [{"a": None, "b": {"c": None}}, {"a": None, "b": None}]
+    assert readings({"b.c": "y"}, fields, {"a": "x", "b": None}) == [{"a": "x", "b": {"c": "y"}}]
+
+
+def test_examples_of_one_label_get_a_warning():
+    fields = [field_of(Literal["a", "b"])]
+    assert 'x = "a"' in one_label_note([{"x": "a"}], fields)
+    assert one_label_note([{"x": "a"}, {"x": "b"}], fields) is None
+    assert one_label_note([], fields) is None
+    assert one_label_note([{"x": "a"}], [field_of(str)]) is None
