@@ -6,12 +6,11 @@ import json
 import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-
-import tomli_w
 
 from structgen.errors import InputError, LimitError
 from structgen.records import Row
@@ -72,6 +71,8 @@ class Recipe:
 
     def dumps(self) -> str:
         """The TOML text that `parse_recipe` turns back into an equal recipe."""
+        import tomli_w
+
         defaults = Recipe(None, "")
         data: dict[str, Any] = {"version": VERSION}
         for key in _KEYS:
@@ -101,6 +102,10 @@ def read_source(path: Path, kind: str, limits: Limits | None = None) -> str:
             data = file.read((megabytes << 20) + 1)
         if len(data) > megabytes << 20:
             raise LimitError(f"{path.name} is over the {megabytes:,} MB that a {kind} may have. Is it the right file?")
+        # TOML is UTF-8 by definition, and a Triton model reads its recipe without the library that finds encodings.
+        with suppress(UnicodeDecodeError):
+            if b"\0" not in data:
+                return data.decode("utf-8-sig")
         # A pipe can be read only once, and finding the encoding takes a second reading.
         with TemporaryDirectory() as folder:
             (copy := Path(folder, path.name)).write_bytes(data)

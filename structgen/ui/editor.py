@@ -73,6 +73,9 @@ class Editor:
     def recipe(self, form: Form) -> Recipe:
         return form.recipe()
 
+    def examples(self, form: Form) -> list[Row]:
+        return parse_examples(form.examples)
+
     def review(self, form: Form, row_number: int, url: str) -> Review:
         review = Review()
         with review.noting("rows"):
