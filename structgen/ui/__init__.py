@@ -4,6 +4,7 @@ import contextlib
 import logging
 import signal
 import threading
+import time
 
 from structgen.settings import Settings
 
@@ -20,4 +21,5 @@ def launch(settings: Settings) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), serve(settings) as url:
         print(f"structgen is at {url}", flush=True)
-        threading.Event().wait()
+        while True:
+            time.sleep(3600)  # On Windows, Ctrl-C interrupts a sleep but not a wait on a lock.
