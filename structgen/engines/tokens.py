@@ -3,13 +3,29 @@
 import json
 import re
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 from structgen.engines.base import Cell, Prompt
-from structgen.errors import RowError
+from structgen.engines.thinking import answer_opening
+from structgen.errors import EngineError, RowError
 
 # Put inside a control token to hide it from the split. A lone surrogate cannot occur in a prompt.
 _MARK = "\ud800"
+
+
+def load_tokenizer(folder: Path, *, trust_remote_code: bool = False) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        # With no length of its own, it leaves overlong prompts to us and prints no warning.
+        # Where mistral_common is installed, Mistral's own format would give a tokenizer that hides its control tokens.
+        return AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=trust_remote_code, model_max_length=None, mistral_format=False
+        )
+    except Exception as error:  # The parsers behind it raise errors of many kinds.
+        cause = str(error).strip().partition("\n")[0]
+        raise EngineError(f"The tokenizer in {folder} cannot be loaded: {cause}") from error
 
 
 class Tokens:
@@ -58,7 +74,7 @@ class Tokens:
             return "".join(text + ("\n" if role == "user" else "\n\n") for role, text in turns)
         if turns[0][0] == "system" and not self._takes_system:
             turns[:2] = [("user", f"{turns[0][1]}\n\n{turns[1][1]}")]
-        return self._apply_template(turns)
+        return self._apply_template(turns) + self._answer_opening
 
     def _render_raw(self, parts: tuple[str, ...]) -> str:
         # Only a control token that lies whole in template text acts; cells cannot form one, even together.
@@ -73,7 +89,6 @@ class Tokens:
 
     def _apply_template(self, turns: list[tuple[str, str]]) -> str:
         messages = [{"role": role, "content": text} for role, text in turns]
-        # The regex leaves no room for a reasoning block, so templates that have one must close it.
         return self.tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
@@ -101,6 +116,19 @@ class Tokens:
         """The beginning-of-text token, for models that expect one."""
         first = self.tokenizer.encode("a")[:1]
         return first if first == [self.tokenizer.bos_token_id] else []
+
+    @cached_property
+    def _answer_opening(self) -> str:
+        """What must follow the template's own text for the model's next token to begin its answer."""
+        from jinja2 import TemplateError
+
+        asked = self._apply_template([("user", _MARK)]).rpartition(_MARK)[2]
+        try:
+            history = self._apply_template([("user", _MARK), ("assistant", _MARK), ("user", "a")]).split(_MARK)
+        except TemplateError:
+            history = []
+        known = f"{self.tokenizer.chat_template} {' '.join(self._control)}"
+        return answer_opening(asked, history[1] if len(history) == 3 else "", known)
 
     @cached_property
     def _takes_system(self) -> bool:
