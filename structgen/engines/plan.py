@@ -97,7 +97,7 @@ def built_in_plan(machine: Machine, settings: Settings, reason: str, *obstacles:
     gpu = _best(machine.gpus)
     if gpu and (obstacle := _torch_obstacle(machine, gpu)):
         gpu = None
-        if obstacle.problem.split()[:3] not in [known.problem.split()[:3] for known in obstacles]:
+        if obstacle.fix not in [known.fix for known in obstacles]:
             obstacles += (obstacle,)
     if machine.gpu_fault:
         reason += f" {machine.gpu_fault}"

@@ -1,7 +1,6 @@
 """Getting a model past its thinking block. A regex leaves no room to think, and JSON forced inside one is poor."""
 
 import re
-from os.path import commonprefix
 
 from structgen.errors import EngineError
 
@@ -25,9 +24,8 @@ def answer_opening(asked: str, answered: str, known: str) -> str:
             raise _cannot_close(tags[-1])
         # Models that break the line after the tag were trained with blank lines around its end.
         return opening + (f"\n{closer}\n\n" if (asked + opening).endswith("\n") else closer)
-    unusual = asked.removeprefix(commonprefix([asked, answered]))
-    if not tags and _ANNOUNCES.search(unusual):
-        raise _cannot_close(unusual.strip())
+    if not tags and _ANNOUNCES.search(asked) and not _ANNOUNCES.search(answered):
+        raise _cannot_close(asked.strip()[-60:])
     return opening
 
 
