@@ -1,5 +1,12 @@
 """The built-in engine: torch, transformers and llguidance in this process."""
 
-from structgen.engines.local.loading import load
+from structgen.engines.base import Engine, Progress
+from structgen.settings import Settings
 
-__all__ = ["load"]
+
+def load(model: str | None, settings: Settings, progress: Progress, device: str = "cpu") -> Engine:
+    """Open the engine on "cpu" or "cuda:N". Raises EngineError if the model cannot run there."""
+    # Imported here, so that `choice` and `machine` can be used without torch.
+    from structgen.engines.local import loading
+
+    return loading.load(model, settings, progress, device)

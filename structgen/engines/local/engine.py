@@ -23,6 +23,8 @@ class LocalEngine(Engine):
         # A few more than can run, so that a finished row's place is taken in the next step.
         self.window = runner.max_rows + 16
         self._vocabulary = vocabulary
+        self._longest = min(runner.context, runner.capacity)
+        self._notes = runner.notes
         scheduler = Scheduler(runner, vocabulary)
         self._waiting = scheduler.waiting
         self._open: set[Future[Answer]] = set()
@@ -46,6 +48,12 @@ class LocalEngine(Engine):
 
     def preview(self, prompt: Prompt) -> str:
         return self._vocabulary.text(prompt)
+
+    def tokens_left(self, prompt: Prompt) -> int:
+        return self._longest - len(self._vocabulary.encode(prompt))
+
+    def notes(self, request: Request) -> list[str]:
+        return list(self._notes)
 
     def close(self) -> None:
         self._fail("The engine was closed. Open it again.")

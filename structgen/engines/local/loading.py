@@ -1,4 +1,4 @@
-"""Choosing a model and a precision for this machine, and loading them."""
+"""Loading a model in its precision, on its device."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,31 +10,23 @@ from transformers.utils import logging as transformers_logging
 
 from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
+from structgen.engines.fingerprint import fingerprint
 from structgen.engines.local import machine
+from structgen.engines.local.choice import choose
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.linear import limit_kernel_caches
 from structgen.engines.local.packed import FAMILIES, PackedRunner
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.runner import Runner
 from structgen.engines.local.vocabulary import Vocabulary
-from structgen.errors import EngineError, InputError
+from structgen.errors import EngineError
 from structgen.settings import Settings
 
-LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_LARGE_PARAMETERS = 1.8e9
-_WORKING_BYTES = 1.5e9
-_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
-
-def load(model: str | None, settings: Settings, progress: Progress) -> LocalEngine:
+def load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
     limit_kernel_caches()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    dtype = _dtype(settings.dtype, device)
-    reason = ""
-    if model is None:
-        free = torch.cuda.mem_get_info()[0] if device == "cuda" else machine.free_memory()
-        model, reason = choose_model(free, dtype.itemsize, settings.cache_mb)
+    model, precision, reason = choose(model, settings)
+    dtype = getattr(torch, precision)
     folder = model_folder(model, progress)
     progress(f"Loading {model}", None)
     transformers_logging.disable_progress_bar()
@@ -50,13 +42,20 @@ def load(model: str | None, settings: Settings, progress: Progress) -> LocalEngi
             f'The model "{model}" cannot be loaded: {str(error).strip().partition(chr(10))[0]} '
             "The built-in engine needs a causal language model with safetensors weights and a fast tokenizer."
         ) from error
-    files = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.glob("*.safetensors"))
-    # A hub folder is named for its revision. Any other folder is known by its files' sizes and times.
-    revision = folder.name if folder.parent.name == "snapshots" else files
     threads = settings.threads or min(machine.cores(), torch.get_num_threads())
     engine = LocalEngine(runner, vocabulary, threads)
-    engine.model, engine.reason, engine.identity = model, reason, f"local {model} {revision} {dtype}"
+    engine.model, engine.reason, engine.precision = model, reason, precision
+    engine.device = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
+    engine.identity = f"local {model} {fingerprint(folder)} {precision}"
+    engine.identity_v1 = f"local {model} {_revision_v1(folder)} torch.{precision}"
     return engine
+
+
+def _revision_v1(folder: Path) -> object:
+    """How a store of version 1 knows a model: a hub folder by its name, any other by its files' sizes and times."""
+    if folder.parent.name == "snapshots":
+        return folder.name
+    return sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.glob("*.safetensors"))
 
 
 def _load_runner(folder: Path, dtype: torch.dtype, device: str, cache_bytes: int) -> Runner:
@@ -67,24 +66,3 @@ def _load_runner(folder: Path, dtype: torch.dtype, device: str, cache_bytes: int
 def make_runner(network: Any, cache_bytes: int) -> Runner:
     kind = PackedRunner if network.config.model_type in FAMILIES else PlainRunner
     return kind(network, cache_bytes)
-
-
-def choose_model(free_bytes: int, weight_bytes: int, cache_mb: int) -> tuple[str, str]:
-    """The default model, and the reason."""
-    needed = _LARGE_PARAMETERS * weight_bytes + (cache_mb << 20) + _WORKING_BYTES
-    amounts = f"needs {needed / 1e9:.0f} GB of memory and {free_bytes / 1e9:.0f} GB are free"
-    if free_bytes >= needed:
-        return LARGE_MODEL, f"The 1.7B model is more often right than the 360M; it {amounts}."
-    return SMALL_MODEL, f"The more accurate 1.7B model {amounts}, so the 360M is used."
-
-
-def _dtype(name: str, device: str) -> torch.dtype:
-    if name == "auto":
-        if device == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = torch.cpu._is_avx512_bf16_supported()
-        return torch.bfloat16 if native else torch.float32
-    if name not in _DTYPES:
-        raise InputError(f"STRUCTGEN_DTYPE is {name!r}. Use auto, float32 or bfloat16.")
-    return _DTYPES[name]

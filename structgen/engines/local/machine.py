@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, a container's limits included."""
+"""The cores, instructions and memory that this process may use, a container's limits included."""
 
 import math
 import os
@@ -18,6 +18,11 @@ def cores(cgroup: Path = _CGROUP) -> int:
         if len(quota) == 2:
             counts.append(math.floor(quota[0] / quota[1]))
     return max(1, min(counts))
+
+
+def precisions() -> list[str]:
+    """Those worth using on this processor, the preferred one first."""
+    return ["float32"]
 
 
 def free_memory(cgroup: Path = _CGROUP) -> int:

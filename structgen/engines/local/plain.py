@@ -13,6 +13,10 @@ class PlainRunner(Runner):
     max_rows = 4
     step_tokens = sys.maxsize
     shares_prefixes = False
+    notes = (
+        "This model's architecture takes the built-in engine's slow path, one row at a time. "
+        "A Llama, Qwen 3, Gemma 3, Granite or SmolLM model of the same size is many times faster.",
+    )
 
     def feed(self, pieces: list[tuple[Stream, int]]) -> torch.Tensor:
         return torch.stack([self._feed(stream, stream.fed + count) for stream, count in pieces])

@@ -32,6 +32,7 @@ class Runner(ABC):
     max_rows: int
     step_tokens: int  # the most that one step takes
     shares_prefixes: bool
+    notes: tuple[str, ...] = ()  # for the user, before a run
 
     def __init__(self, network: Any, cache_bytes: int) -> None:
         self.network = network

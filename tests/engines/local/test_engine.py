@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import structgen
 from structgen.engines.local import machine
 from structgen.engines.local.engine import LocalEngine
-from structgen.engines.local.loading import LARGE_MODEL, choose_model, make_runner
+from structgen.engines.local.loading import make_runner
 from structgen.engines.local.scheduler import Scheduler
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.errors import EngineError
@@ -150,14 +150,6 @@ def test_another_architecture_loads_from_a_folder(tokenizer, tmp_path):
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(EngineError, match="cannot be loaded"):
         structgen.open_engine("local", model=tmp_path)
-
-
-def test_the_default_model_follows_the_memory():
-    assert choose_model(16 << 30, 4, 2048)[0] == LARGE_MODEL
-    assert choose_model(8 << 30, 2, 2048)[0] == LARGE_MODEL
-    model, reason = choose_model(8 << 30, 4, 2048)
-    assert "360M" in model
-    assert "9 GB are free" in reason
 
 
 @pytest.mark.parametrize(
