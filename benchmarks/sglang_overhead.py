@@ -24,7 +24,7 @@ import structgen
 from benchmarks import workloads
 from benchmarks.workloads import GREEDY, WORKLOADS, distinct, parse, read_rows
 from structgen.engines.sglang import connect
-from structgen.engines.sglang.client import Client
+from structgen.engines.sglang.client import SGLangClient
 from structgen.job import Job
 
 PROMPT = WORKLOADS["restaurants"].prompt
@@ -53,7 +53,7 @@ def flush(url: str) -> None:
         sys.exit("The server would not flush its cache. Stop its other clients first.")
 
 
-def ours(engine: Client, rows: list[dict[str, str]]) -> Run:
+def ours(engine: SGLangClient, rows: list[dict[str, str]]) -> Run:
     asked, cached = engine.prompt_tokens, engine.cached_tokens
     records = structgen.generate(rows, Restaurant, PROMPT, sampling=GREEDY, engine=engine).records()
     share = (engine.cached_tokens - cached) / (engine.prompt_tokens - asked)

@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
+
+from pydantic import BaseModel
 
 from structgen.compiler.grammar import Grammar
 from structgen.compiler.limits import MAX_DEPTH, MAX_SIZE
@@ -21,8 +24,9 @@ _MARK = re.compile("\0([0-9]+)\0")
 class Constraint:
     """Every text that `regex` matches in full is valid, except under the rules in `checked_after`."""
 
-    def __init__(self, part: Part, name: str) -> None:
+    def __init__(self, part: Part, name: str, model: type[BaseModel] | None = None) -> None:
         self._grammar = spell(part.node)
+        self._grammar.schema = cache(partial(_json_schema, model)) if model else None
         self.regex = self._grammar.regex
         rules = (
             (note.field or name, note.text if note.kind == "rule" else f"quotes the column {shown(note.text)}")
@@ -68,6 +72,7 @@ class Constraint:
             field = next(field for field, quoted in self._quotes if quoted == column)
             raise RowError(f'"{field}" must quote the column "{column}", which is empty. Fill it, or allow None.')
         texts: dict[str, Grammar] = {}
+        narrowed: dict[Node, Node] = dict.fromkeys(empty, NOTHING)
         loose = set()
         room = MAX_SIZE
         for index, slot in enumerate(self._slots):
@@ -82,11 +87,15 @@ class Constraint:
                 texts[str(index)] = spell(slot.default, above=self._node.depth)
             else:
                 room -= size
-                texts[str(index)] = spell(seq('"', node, '"'))
+                narrowed[slot] = seq('"', node, '"')
+                texts[str(index)] = spell(narrowed[slot])
         grammar = Grammar(
             _MARK.sub(lambda mark: texts[mark[1]].regex, template.regex),
             _MARK.sub(lambda mark: texts[mark[1]].compact, template.compact),
         )
+        grammar.tree = partial(rewrite, self._node, narrowed.get)
+        grammar.schema = self._grammar.schema
+        grammar.quotes = tuple(dict.fromkeys(field or self._name for field, _ in self._quotes))
         return grammar, [
             f'A quote from the column "{column}" is checked afterwards: the cell is long, or other rules apply.'
             for column in sorted(loose)
@@ -99,6 +108,11 @@ class Constraint:
             marks: dict[Node, str] = {slot: f"\0{index}\0" for index, slot in enumerate(self._slots)}
             self._templates[empty] = None if node is NOTHING else spell(node, marks)
         return self._templates[empty]
+
+
+def _json_schema(model: type[BaseModel]) -> dict[str, Any]:
+    document = getattr(model, "__structgen_json_schema__", None)
+    return model.model_json_schema() if document is None else document
 
 
 def _is_other_branch(note: Note, trail: tuple[Any, ...]) -> bool:

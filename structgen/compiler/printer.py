@@ -20,9 +20,10 @@ def spell(root: Node, slots: Mapping[Node, str] | None = None, above: int = 0) -
     """Both spellings of the tree. `slots` gives text to print for Slot nodes; `above` is the nesting around it."""
     nodes = walk(root)
     compact = _print(nodes, slots or {}, rungs=0)
-    if not any(isinstance(node, Counted) for node in nodes):
-        return Grammar(compact, compact)
-    return Grammar(_print(nodes, slots or {}, _rungs(nodes, above)), compact)
+    has_counts = any(isinstance(node, Counted) for node in nodes)
+    grammar = Grammar(_print(nodes, slots or {}, _rungs(nodes, above)) if has_counts else compact, compact)
+    grammar.tree = lambda: root
+    return grammar
 
 
 def _rungs(nodes: list[Node], above: int) -> int:

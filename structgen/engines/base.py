@@ -70,7 +70,7 @@ class Answer(NamedTuple):
     """`finish` is "end", "length" (out of tokens or context) or "stop" (a stop string, which `text` leaves out).
 
     `tokens` holds each token's length in UTF-8 bytes and its log-probability after the mask, at temperature 1.
-    It is None where the engine cannot give that.
+    It is None where the engine cannot give that, and one token's log-probability is NaN where only that is unknown.
     """
 
     text: str

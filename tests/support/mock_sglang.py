@@ -8,7 +8,7 @@ from dataclasses import replace
 from aiohttp import web
 
 from structgen.engines.base import Cell, Prompt, Request
-from structgen.engines.sglang.client import PROBE
+from structgen.engines.servers.client import PROBE
 from structgen.sampling import Sampling
 
 SAMPLING = Sampling(temperature=0.0, max_new_tokens=16)
@@ -40,10 +40,10 @@ async def echo(body):
 class MockServer:
     """`answer(body)` is a coroutine that gives a reply, a response, or None to drop the connection."""
 
-    def __init__(self, answer=echo, *, port=0, key=None, probe=None, context=None, **facts):
+    def __init__(self, answer=echo, *, port=0, key=None, probe=None, context=None, **info):
         self.answer, self.key, self.context = answer, key, context
         self.probe = probe or reply(PROBE)
-        self.facts = {"model_path": "/on/another/machine", "device": "cpu"} | facts
+        self.info = {"model_path": "/on/another/machine", "device": "cpu"} | info
         self.bodies, self.aborted = [], []
         self.frozen = False
         self.held = self.most_held = 0
@@ -71,9 +71,9 @@ class MockServer:
         if self.key and call.headers.get("Authorization") != self.key:
             return refusal(401, f"{call.headers.get('Authorization')} is not the key")
         if call.path == "/v1/models":
-            return web.json_response({"data": [{"id": self.facts["model_path"], "max_model_len": self.context}]})
+            return web.json_response({"data": [{"id": self.info["model_path"], "max_model_len": self.context}]})
         if call.path in ("/health", "/server_info", "/get_model_info"):
-            return web.json_response(self.facts)
+            return web.json_response(self.info)
         if call.path == "/abort_request":
             self.aborted.append((await call.json())["rid"])
             return web.json_response({})

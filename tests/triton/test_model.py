@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from structgen.engines.sglang import over_http
+from structgen.engines.servers import http
 from structgen.errors import InputError
 from structgen.recipe import Recipe, load_recipe
 from structgen.recipe.gallery import DEFAULT, gallery
@@ -45,7 +45,7 @@ async def say_it_back(body):
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton_python_backend_utils", TRITON)
-    monkeypatch.setattr(over_http, "PATIENCE", over_http.Patience(pauses=(0.01,) * 6))
+    monkeypatch.setattr(http, "TIMEOUTS", http.Timeouts(pauses=(0.01,) * 6))
     with ExitStack() as stack:
 
         def start(prompt="{{name}}", answer=say_it_back, **options):

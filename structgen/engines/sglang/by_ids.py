@@ -2,30 +2,20 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from structgen.engines.base import Prompt
-from structgen.engines.sglang.wire import Json, Reply, Transport, read_reply
+from structgen.engines.servers.client import Json, Transport
+from structgen.engines.servers.replies import too_long, typed
+from structgen.engines.sglang.wire import Reply, read_reply
 from structgen.engines.tokens import Tokens
-from structgen.errors import EngineError, RowError
 
 # Byte-level vocabularies write a printable byte as itself, and the others as code points from 256 up.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
 }
-
-
-def load_tokenizer(folder: Path) -> Any:
-    from transformers import AutoTokenizer
-
-    try:
-        # With no length of its own, it leaves overlong prompts to us and prints no warning.
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, model_max_length=None)
-    except Exception as error:  # The parsers behind it raise errors of many kinds.
-        cause = str(error).strip().partition("\n")[0]
-        raise EngineError(f"The tokenizer in {folder} cannot be loaded: {cause}") from error
+_RESERVED = 2  # places of the context that SGLang keeps to itself
 
 
 class ByIds:
@@ -43,21 +33,24 @@ class ByIds:
     def preview(self, prompt: Prompt) -> str:
         return self._tokens.text(prompt)
 
+    def tokens_left(self, prompt: Prompt) -> int | None:
+        return self._context - len(self._tokens.encode(prompt)) - _RESERVED if self._context else None
+
     async def ask(self, prompt: Prompt, params: Json, logprobs: bool) -> Reply:
         ids = self._tokens.encode(prompt)
         if self._context:
-            room = self._context - len(ids) - 2  # SGLang keeps two places to itself.
+            room = self._context - len(ids) - _RESERVED
             if room < 1:
-                raise _too_long(len(ids), self._context)
+                raise too_long(len(ids), self._context)
             params = params | {"max_new_tokens": min(params["max_new_tokens"], room)}
         body = {"input_ids": ids, "sampling_params": params, "return_logprob": logprobs}
         found = await self._transport.post("/generate", body)
         unseen = self._special if params.get("skip_special_tokens", True) else ()
         scores = found["meta_info"].get("output_token_logprobs") if logprobs else None
-        spelled = [(b"" if at in unseen else self.spell(at), logprob) for logprob, at, *_ in scores or ()]
+        spelled = [(b"" if at in unseen else self.spell(typed(at, int)), logprob) for logprob, at, *_ in scores or ()]
         reply = read_reply(found, spelled or None)
         if 0 < reply.prompt_tokens < len(ids):  # A server with allow_auto_truncate answers half a question.
-            raise _too_long(len(ids), reply.prompt_tokens)
+            raise too_long(len(ids), reply.prompt_tokens)
         return reply
 
     def spell(self, token_id: int) -> bytes:
@@ -72,10 +65,3 @@ class ByIds:
                 spelling = token.replace("▁", " ").encode()
             self._spellings[token_id] = spelling
         return self._spellings[token_id]
-
-
-def _too_long(length: int, context: int) -> RowError:
-    return RowError(
-        f"The prompt is too long: it has {length:,} tokens, and the model's context holds {context:,}. "
-        "Shorten this row's cells, or use a model with a longer context."
-    )

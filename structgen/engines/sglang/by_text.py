@@ -1,48 +1,40 @@
 """Requests as text, for a server whose tokenizer we cannot get. The server applies the chat template."""
 
-import asyncio
-import re
-
-from structgen.engines.base import Cell, Prompt
-from structgen.engines.sglang.wire import Json, Reply, Transport, read_reply
-from structgen.errors import RowError
-
-_LOOKS_LIKE_CONTROL = re.compile(r"<[^<>\s]{1,64}>|\[[^\[\]\s]{1,64}\]")
-_BREAK = "\u200b"
-_MOST_LOOKUPS = 256
+from structgen.engines.base import Prompt
+from structgen.engines.servers.client import Json, Transport
+from structgen.engines.servers.replies import token_bytes
+from structgen.engines.servers.text import TextPrompts
+from structgen.engines.sglang.wire import Reply, read_reply
 
 
 class ByText:
     def __init__(self, transport: Transport, model: str) -> None:
         self._transport = transport
         self._model = model
-        self._is_control: dict[str, bool] = {}
-        self._asking = asyncio.Lock()
+        self._prompts = TextPrompts(self._is_one_token)
 
     def preview(self, prompt: Prompt) -> str:
-        if prompt.turns is None:
-            return prompt.text
-        return "\n\n".join(f"[{role}]\n{text}" for role, text in prompt.messages)
+        return prompt.transcript
+
+    def tokens_left(self, prompt: Prompt) -> None:
+        return None
 
     async def ask(self, prompt: Prompt, params: Json, logprobs: bool) -> Reply:
-        if not prompt.text.strip():
-            raise RowError("The prompt is empty for this row. Fill in its cells, or add text to the prompt.")
         if prompt.turns is None:
-            return await self._complete(prompt.parts, params, logprobs)
-        turns = prompt.messages
-        return await self._chat([(role, await self._disarm((Cell(text),))) for role, text in turns], params, logprobs)
+            return await self._complete(await self._prompts.raw(prompt), params, logprobs)
+        return await self._chat(await self._prompts.messages(prompt), params, logprobs)
 
-    async def _complete(self, parts: tuple[str, ...], params: Json, logprobs: bool) -> Reply:
-        body = {"text": await self._disarm(parts), "sampling_params": params, "return_logprob": logprobs}
+    async def _complete(self, text: str, params: Json, logprobs: bool) -> Reply:
+        body = {"text": text, "sampling_params": params, "return_logprob": logprobs}
         found = await self._transport.post("/generate", body | {"return_text_in_logprobs": logprobs})
         scores = found["meta_info"].get("output_token_logprobs") or ()
-        return read_reply(found, [((text or "").encode(), logprob) for logprob, _, text in scores] or None)
+        return read_reply(found, [((piece or "").encode(), logprob) for logprob, _, piece in scores] or None)
 
-    async def _chat(self, turns: list[tuple[str, str]], params: Json, logprobs: bool) -> Reply:
+    async def _chat(self, messages: list[Json], params: Json, logprobs: bool) -> Reply:
         renamed = {"max_new_tokens": "max_tokens", "sampling_seed": "seed"}
         body = {renamed.get(key, key): value for key, value in params.items() if value != []} | {
             "model": self._model,
-            "messages": [{"role": role, "content": text} for role, text in turns],
+            "messages": messages,
             "logprobs": logprobs,
             "repetition_penalty": 1.0,  # This route would take the model's own default.
             "chat_template_kwargs": {"enable_thinking": False},
@@ -56,30 +48,11 @@ class ByText:
             "cached_tokens": (usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
         }
         scores = (choice.get("logprobs") or {}).get("content") or ()
-        spelled = [(bytes(score["bytes"] or ()), score["logprob"]) for score in scores]
+        spelled = [(token_bytes(score), score["logprob"]) for score in scores]
         return read_reply({"text": choice["message"]["content"] or "", "meta_info": meta}, spelled or None)
 
-    async def _disarm(self, parts: tuple[str, ...]) -> str:
-        """The joined text, with a zero-width space in each control token that is not whole in template text."""
-        text, start, own = "".join(parts), 0, []
-        for part in parts:
-            if not isinstance(part, Cell):
-                own.append((start, start + len(part)))
-            start += len(part)
-        pieces, done = [], 0
-        for found in _LOOKS_LIKE_CONTROL.finditer(text):
-            ours = any(start <= found.start() and found.end() <= end for start, end in own)
-            if not ours and await self._acts(found[0]):
-                pieces.append(text[done : found.start() + 1])
-                done = found.start() + 1
-        return _BREAK.join([*pieces, text[done:]])
-
-    async def _acts(self, word: str) -> bool:
-        """Whether the server reads `word` as one token. Past a bound on asking, it is taken to."""
-        async with self._asking:
-            if word not in self._is_control and len(self._is_control) < _MOST_LOOKUPS:
-                self._is_control[word] = await self._count(word * 2) - await self._count(word) == 1
-        return self._is_control.get(word, True)
+    async def _is_one_token(self, word: str) -> bool:
+        return await self._count(word * 2) - await self._count(word) == 1
 
     async def _count(self, text: str) -> int:
         # The router has no tokenizer route, but every reply counts the prompt's tokens.

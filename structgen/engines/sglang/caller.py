@@ -11,10 +11,10 @@ from typing import Any
 import psutil
 
 from structgen.engines.base import Answer, Request
+from structgen.engines.servers.client import Json
 from structgen.engines.sglang.by_ids import ByIds
-from structgen.engines.sglang.client import Client
+from structgen.engines.sglang.client import SGLangClient
 from structgen.engines.sglang.server import hub_name, identity, weights_stamp
-from structgen.engines.sglang.wire import Json
 from structgen.errors import EngineError, InputError, RowError
 
 
@@ -23,6 +23,8 @@ class InProcess:
 
     That loop turns only while someone runs it. We do so while we have requests out, and hand it back after the last.
     """
+
+    faults = 0
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -91,7 +93,7 @@ class InProcess:
             pass
 
 
-class Adopted(Client):
+class Adopted(SGLangClient):
     def __init__(self, transport: InProcess) -> None:
         _refuse_on(transport.loop)
         super().__init__("sglang", transport)
@@ -102,7 +104,7 @@ class Adopted(Client):
         return super().submit(request)
 
 
-def adopt(sglang_engine: Any) -> Client:
+def adopt(sglang_engine: Any) -> SGLangClient:
     manager = getattr(sglang_engine, "tokenizer_manager", None)
     if manager is None or getattr(manager, "tokenizer", None) is None:
         raise InputError(
@@ -110,19 +112,19 @@ def adopt(sglang_engine: Any) -> Client:
             'Pass "auto", "sglang", "local", a URL, or an sglang.Engine made without skip_tokenizer_init.'
         )
     options = sglang_engine.server_args
-    facts = dict(options.resolved_dict() if hasattr(options, "resolved_dict") else vars(options))
-    facts |= {"model_path": manager.model_path, "max_model_len": manager.context_len}
+    info = dict(options.resolved_dict() if hasattr(options, "resolved_dict") else vars(options))
+    info |= {"model_path": manager.model_path, "max_model_len": manager.context_len}
     transport = InProcess(sglang_engine)
     client = Adopted(transport)
     try:
         client.probe()
         plain = client.call(lambda: _gives_plain_logprobs(transport)).result()
-        client.start(ByIds(transport, manager.tokenizer, manager.context_len), facts, plain_logprobs=plain)
+        client.start(ByIds(transport, manager.tokenizer, manager.context_len), info, plain_logprobs=plain)
     except BaseException:
         client.close()
         raise
     client.model = hub_name(manager.model_path)
-    client.identity = identity(facts, weights_stamp(Path(manager.model_path)))
+    client.identity = identity(info, weights_stamp(Path(manager.model_path)))
     client.reason = "The caller's own sglang.Engine was given."
     return client
 

@@ -15,12 +15,13 @@ from pathlib import Path
 
 from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
-from structgen.engines.sglang.by_ids import ByIds, load_tokenizer
-from structgen.engines.sglang.client import Client
-from structgen.engines.sglang.over_http import Http
+from structgen.engines.servers.client import Json
+from structgen.engines.sglang.by_ids import ByIds
+from structgen.engines.sglang.client import SGLangClient
+from structgen.engines.sglang.over_http import SGLangHttp
 from structgen.engines.sglang.process import Process
 from structgen.engines.sglang.server import describe, hub_name, identity, weights_stamp
-from structgen.engines.sglang.wire import Json
+from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError, InputError
 
 DEFAULT_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
@@ -38,8 +39,8 @@ _NOT_FOR_A_CHILD = ("host", "nnodes", "node_rank", "dist_init_addr", "nccl_init_
 _LONGEST_SILENCE = 1800  # seconds; a first start compiles GPU kernels without a word
 
 
-class Child(Client):
-    def __init__(self, process: Process, transport: Http, scratch: tempfile.TemporaryDirectory[str]) -> None:
+class Child(SGLangClient):
+    def __init__(self, process: Process, transport: SGLangHttp, scratch: tempfile.TemporaryDirectory[str]) -> None:
         def clean_up() -> None:
             process.stop()
             scratch.cleanup()
@@ -65,20 +66,20 @@ def launch(model: str | None, options: Json, progress: Progress) -> Child:
     # The last spelling of a flag wins, so the address stays ours whatever came before.
     flags = _flags(_OPTIONS | {"served_model_name": hub_name(model)} | options)
     flags += _flags({"model_path": str(folder), "host": _HOST, "port": port})
-    transport = Http(f"http://{_HOST}:{port}")
+    transport = SGLangHttp(f"http://{_HOST}:{port}")
     scratch = tempfile.TemporaryDirectory(prefix="structgen-sglang-")
     process = Process([sys.executable, "-m", "sglang.launch_server", *flags], _environment(options, Path(scratch.name)))
     child = Child(process, transport, scratch)
     try:
         _wait_until_ready(child, process, port, lambda stage: progress(f"Starting SGLang with {model}: {stage}", None))
-        facts = options | child.call(lambda: describe(transport)).result()
+        info = options | child.call(lambda: describe(transport)).result()
         child.probe()
-        child.start(ByIds(transport, tokenizer, facts["max_model_len"]), facts, plain_logprobs=True)
+        child.start(ByIds(transport, tokenizer, info["max_model_len"]), info, plain_logprobs=True)
     except BaseException:
         child.close()
         raise
     child.model = hub_name(model)
-    child.identity = identity(facts, sorted(options.items()), weights_stamp(folder))
+    child.identity = identity(info, sorted(options.items()), weights_stamp(folder))
     child.reason = f"SGLang was started on the {'CPU' if options.get('device') == 'cpu' else 'GPU'}."
     return child
 

@@ -3,22 +3,14 @@
 import random
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from structgen.engines.base import Answer, Prompt, Request
+from structgen.engines.servers.client import Json
+from structgen.engines.servers.replies import measure, text_of, typed
 from structgen.errors import RowError
 
-Json = dict[str, Any]
-
 _NO_ROOM = re.compile(r"context length (?:of|is) (\d+) tokens.*? (\d+) tokens from the input")
-
-
-class Transport(Protocol):
-    """Carries requests to SGLang. Cancelling `post` aborts the request there."""
-
-    async def post(self, route: str, body: Json) -> Json: ...
-
-    async def close(self) -> None: ...
 
 
 class Reply(NamedTuple):
@@ -34,26 +26,28 @@ class Dialect(Protocol):
 
     def preview(self, prompt: Prompt) -> str: ...
 
+    def tokens_left(self, prompt: Prompt) -> int | None: ...
 
-def sampling_params(request: Request, facts: Json) -> Json:
-    """A request's settings as SGLang takes them. `facts` are the server's options, as far as they are known."""
+
+def sampling_params(request: Request, info: Json) -> Json:
+    """A request's settings as SGLang takes them. `info` holds the server's options, as far as they are known."""
     params: Json = request.sampling.as_dict() | {"stop": list(request.sampling.stop)}
     del params["regex"]
     if params["temperature"] == 0:
         params["min_p"] = 0.0
-    if params.get("min_p") and facts.get("enable_deterministic_inference"):
+    if params.get("min_p") and info.get("enable_deterministic_inference"):
         # SGLang asserts this in its scheduler, which takes the whole server down.
         raise RowError("SGLang cannot use min_p together with enable_deterministic_inference. Set min_p to 0.")
     seed = params.pop("sampling_seed", None)
-    if facts.get("enable_deterministic_inference"):
+    if info.get("enable_deterministic_inference"):
         # Such a server gives all unseeded requests the same seed.
         seed = random.SystemRandom().getrandbits(31) if seed is None else seed
-    elif facts.get("device") == "cpu":
+    elif info.get("device") == "cpu":
         seed = None  # There SGLang 0.5 ignores it, and 1.0 dies for want of a kernel.
     if seed is not None:
         params["sampling_seed"] = seed % 2**63  # The router refuses negative ones.
     if request.grammar:
-        compact = facts.get("grammar_backend") == "llguidance"
+        compact = info.get("grammar_backend") == "llguidance"
         params["regex"] = request.grammar.compact if compact else request.grammar.regex
         # The mask reads a control token as its text, so the answer must keep it in order to match.
         params |= {"skip_special_tokens": False, "spaces_between_special_tokens": False}
@@ -68,27 +62,11 @@ def room_left(error: RowError) -> int:
 
 def read_reply(reply: Json, spelled: Iterable[tuple[bytes, float]] | None) -> Reply:
     """`reply` has the shape of /generate's; `spelled` holds each new token's bytes and log-probability."""
-    text, meta = reply["text"], reply["meta_info"]
+    text, meta = text_of(reply["text"]), reply["meta_info"]
     reason = meta["finish_reason"]
     tokens = None if spelled is None else measure(text, spelled)
-    if reason["type"] == "length":
+    if typed(reason["type"], str) == "length":
         answer = Answer(text, "length", tokens)
     else:
         answer = Answer(text, "stop" if isinstance(reason.get("matched"), str) else "end", tokens)
-    return Reply(answer, meta.get("prompt_tokens") or 0, meta.get("cached_tokens") or 0)
-
-
-def measure(text: str, spelled: Iterable[tuple[bytes, float]]) -> list[tuple[int, float]] | None:
-    """Each token's share of `text` in bytes, or None where the tokens do not spell it."""
-    data, at, tokens = text.encode(), 0, []
-    for piece, logprob in spelled:
-        if at == len(data):
-            break  # The end token or a stop string follows.
-        if at == 0 and not data.startswith(b" "):
-            piece = piece.removeprefix(b" ")  # SentencePiece drops the space before the first word.
-        piece = piece[: len(data) - at]
-        if logprob is None or not data.startswith(piece, at):
-            return None
-        tokens.append((len(piece), logprob))
-        at += len(piece)
-    return tokens if at == len(data) else None
+    return Reply(answer, typed(meta.get("prompt_tokens") or 0, int), typed(meta.get("cached_tokens") or 0, int))

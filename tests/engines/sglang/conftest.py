@@ -2,7 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from structgen.engines.sglang import connect, over_http
+from structgen.engines.servers import http
+from structgen.engines.sglang import connect
 from tests.support.mock_sglang import MockServer, echo
 from tests.support.sglang import quiet
 
@@ -10,7 +11,7 @@ from tests.support.sglang import quiet
 @pytest.fixture
 def serve(monkeypatch):
     """Starts a mock server, with the client's pauses cut short."""
-    monkeypatch.setattr(over_http, "PATIENCE", over_http.Patience(pauses=(0.01,) * 6))
+    monkeypatch.setattr(http, "TIMEOUTS", http.Timeouts(pauses=(0.01,) * 6))
     with ExitStack() as stack:
 
         def start(answer=echo, **options):

@@ -5,10 +5,11 @@ import pytest
 
 from structgen.compiler.grammar import Grammar
 from structgen.engines.download import model_folder
+from structgen.engines.servers.client import PROBE
+from structgen.engines.servers.replies import measure
 from structgen.engines.sglang import adopt, connect
-from structgen.engines.sglang.by_ids import ByIds, load_tokenizer
-from structgen.engines.sglang.client import PROBE
-from structgen.engines.sglang.wire import measure
+from structgen.engines.sglang.by_ids import ByIds
+from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError, InputError, RowError
 from structgen.sampling import DEFAULTS
 from tests.support.mock_sglang import echo, refusal, reply, request, until
@@ -101,7 +102,7 @@ def test_the_window_fills_and_holds_and_a_second_run_gets_its_turn(pair):
 
 
 def test_the_window_grows_with_the_hardware(pair):
-    cpu, gpu, two = (pair(**facts)[1].window for facts in ({}, {"device": "cuda"}, {"device": "cuda", "dp_size": 2}))
+    cpu, gpu, two = (pair(**info)[1].window for info in ({}, {"device": "cuda"}, {"device": "cuda", "dp_size": 2}))
     assert cpu < gpu < two
 
 
@@ -226,7 +227,7 @@ def test_a_wrong_tokenizer_named_by_the_operator_is_refused(serve):
 def test_identity_follows_the_servers_model(serve):
     server, seen = serve(), []
     for change in ({}, {"uptime": 5}, {"model_path": "/another"}, {"weight_version": "2"}, {"dtype": "float16"}):
-        server.facts |= change
+        server.info |= change
         with connect(server.url, None, None, quiet) as engine:
             seen.append(engine.identity)
     assert seen[0] == seen[1]

@@ -5,15 +5,16 @@ import traceback
 import pytest
 from aiohttp import web
 
-from structgen.engines.sglang import connect, over_http
+from structgen.engines.servers import http
+from structgen.engines.sglang import connect
 from structgen.errors import EngineError, InputError, RowError
 from tests.support.mock_sglang import echo, refusal, reply, request, until
 from tests.support.sglang import quiet
 
 
 @pytest.fixture
-def patience(serve, monkeypatch):
-    return lambda **changes: monkeypatch.setattr(over_http, "PATIENCE", over_http.PATIENCE._replace(**changes))
+def timeouts(serve, monkeypatch):
+    return lambda **changes: monkeypatch.setattr(http, "TIMEOUTS", http.TIMEOUTS._replace(**changes))
 
 
 async def never(body):
@@ -42,12 +43,12 @@ def test_a_passing_fault_is_retried(pair, fault):
     assert len({body["rid"] for body in server.bodies}) == 4
 
 
-def test_a_lost_request_is_aborted_and_sent_again(pair, patience):
+def test_a_lost_request_is_aborted_and_sent_again(pair, timeouts):
     async def answer(body):
         return await (never if len(server.bodies) == 1 else echo)(body)
 
     server, engine = pair(answer)
-    patience(request=0.2, per_token=0)
+    timeouts(request=0.2, per_token=0)
     assert engine.submit(request("a")).result().text == "a"
     until(lambda: server.bodies[0]["rid"] in server.aborted)
 
@@ -61,12 +62,12 @@ def test_a_busy_server_gets_more_attempts_than_a_broken_one(pair, refuse):
     assert engine.submit(request("a")).result().text == "fine"
 
 
-def test_a_server_that_stays_busy_ends_the_run(pair, patience):
+def test_a_server_that_stays_busy_ends_the_run(pair, timeouts):
     async def answer(body):
         return refusal(429, **{"Retry-After": "3600"})
 
     _, engine = pair(answer)
-    patience(busy=0.1)
+    timeouts(busy=0.1)
     with pytest.raises(EngineError, match="too busy"):
         engine.submit(request("a")).result()
 
@@ -102,8 +103,8 @@ def test_a_server_that_goes_away_fails_all_that_is_pending_and_later(pair):
     assert isinstance(engine.submit(request("a")).exception(), EngineError)
 
 
-def test_a_frozen_server_is_dead(pair, patience):
-    patience(quiet=0.2, mute=1)
+def test_a_frozen_server_is_dead(pair, timeouts):
+    timeouts(silence=0.2, ping=1)
     server, engine = pair()
     server.frozen = True
     with pytest.raises(EngineError, match="timed out"):
@@ -111,12 +112,12 @@ def test_a_frozen_server_is_dead(pair, patience):
     server.frozen = False
 
 
-def test_a_slow_server_is_not_dead(pair, patience):
+def test_a_slow_server_is_not_dead(pair, timeouts):
     async def answer(body):
         await asyncio.sleep(2)
         return reply("at last")
 
-    patience(quiet=0.1, mute=1)
+    timeouts(silence=0.1, ping=1)
     server, engine = pair(answer)
     assert engine.submit(request("a")).result().text == "at last"
     assert len(server.bodies) == 1
