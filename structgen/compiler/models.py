@@ -21,6 +21,7 @@ from structgen.compiler.part import Note, Part, Refusal, TooLarge, Unsatisfiable
 from structgen.compiler.strings import string
 from structgen.compiler.tree import NOTHING, Slot, seq
 from structgen.errors import SchemaError
+from structgen.schema.answers import answer_key
 
 _BOUNDS = ("ge", "gt", "le", "lt")
 _LISTS = ("list", "deque", "generator")
@@ -156,7 +157,7 @@ class _Walker:
                         if field["schema"]["type"] == "default" or field.get("required") is False:
                             continue
                         self.endless = self.endless or self.where
-                    _put(layout, _key(field_name, field, place.config), part)
+                    _put(layout, answer_key(field_name, field, place.config), part)
         return _laid_out(layout).checked(*rules)
 
     @contextmanager
@@ -342,15 +343,6 @@ def _choices(schema: Schema, place: _Place, rule: Any = None) -> Part:
 def _validator(function: Any) -> str:
     function = getattr(function, "func", function)
     return f"validator {getattr(function, '__name__', type(function).__name__)}"
-
-
-def _key(name: str, field: Schema, config: Schema) -> list[str | int]:
-    """Where the field stands in its object: under the first of its aliases with the shortest path."""
-    alias = field.get("validation_alias") if config.get("validate_by_alias", True) else None
-    if alias is None or isinstance(alias, str):
-        return [name if alias is None else alias]
-    paths: list[Any] = alias if isinstance(alias[0], list) else [alias]
-    return min([*paths, [name]] if config.get("validate_by_name") else paths, key=len)
 
 
 def _put(layout: dict[Any, Any], path: list[str | int], part: Part) -> None:

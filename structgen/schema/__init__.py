@@ -5,10 +5,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from structgen.errors import SchemaError
+from structgen.schema.answers import answer_json, to_object
+from structgen.schema.notes import schema_notes, unenforced_rules
 from structgen.schema.source import read_source
 from structgen.schema.text import unwrap
 
-__all__ = ["load_schema"]
+__all__ = ["answer_json", "load_schema", "schema_notes", "to_object", "unenforced_rules"]
 
 
 def load_schema(text: str | dict[str, Any]) -> type[BaseModel]:
