@@ -1,11 +1,7 @@
 """From confidence to the chance of being right: a logistic fit on the rows that were checked."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 from numpy.typing import NDArray
-
-from structgen.records import Record
 
 Matrix = NDArray[np.float64]  # a row for each record and a column for each field; NaN where there is no confidence
 
@@ -18,16 +14,15 @@ _MIN_SLOPE = 0.01
 _MAX_STEPS = 100
 
 
-def confidences(records: Iterable[Record], names: Sequence[str]) -> Matrix:
-    rows = [[record["confidence"].get(name) for name in names] for record in records]
-    return np.array(rows, dtype=float).reshape(len(rows), len(names))
-
-
 class Calibration:
     """log-odds of being right = slope * log-odds of the confidence + the field's shift."""
 
     def __init__(self, confidence: Matrix, right: NDArray[np.bool_]) -> None:
+        # Half a cell is added on each side, since no sample proves a field always right or always wrong.
+        self.shares_right = (right.sum(0) + 0.5) / (len(right) + 1)
         self._slope, self._shifts = _fit(_logit(confidence), right)
+        if self._slope < _MIN_SLOPE:  # Confidence tells nothing here, so each cell gets about its field's share.
+            self._slope, self._shifts = _MIN_SLOPE, _logit(self.shares_right)
 
     def chances(self, confidence: Matrix) -> Matrix:
         return _sigmoid(self._slope * _logit(confidence) + self._shifts)
@@ -66,10 +61,7 @@ def _fit(logits: Matrix, right: NDArray[np.bool_]) -> tuple[float, NDArray[np.fl
         weights = weights - step
         if np.abs(step).max() < 1e-6:
             break
-    if weights[0] >= _MIN_SLOPE:
-        return float(weights[0]), weights[1:]
-    # Confidence tells nothing here, so every cell of a field gets about the field's share of right answers.
-    return _MIN_SLOPE, _logit(((right & known).sum(0) + 0.5) / (known.sum(0) + 1))
+    return float(weights[0]), weights[1:]
 
 
 def _logit(chance: Matrix) -> Matrix:

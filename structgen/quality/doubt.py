@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from structgen.quality.calibration import Calibration, Matrix, confidences
+from structgen.quality.calibration import Calibration, Matrix
 from structgen.quality.wording import counted, percent
 from structgen.records import Record
 
@@ -45,7 +45,7 @@ class Doubt:
         """The chance that each of the model's values is right. Empty before calibration."""
         if not self._calibration:
             return {}
-        (chances,) = self._calibration.chances(confidences([record], self._names)).tolist()
+        chances = self._calibration.chances(np.array(list(map(record["confidence"].get, self._names)), float)).tolist()
         return {name: chance for name, chance in zip(self._names, chances, strict=True) if not np.isnan(chance)}
 
 

@@ -15,6 +15,7 @@ from uuid import UUID
 from pydantic import AnyUrl, TypeAdapter, ValidationError
 
 from structgen.errors import suggestion
+from structgen.quality.outputs import inside
 from structgen.quality.wording import shown
 from structgen.records import OutputField, Row, column_key
 
@@ -107,8 +108,7 @@ def read_value(cell: Any, field: OutputField) -> Any:
         for choice in field.choices:
             if _loose(choice) == wanted:
                 return choice
-    free_text = field.kind == "text" and not field.choices and field.format not in _FORMATS
-    if not free_text and isinstance(cell, str) and _fold(cell) == "null":
+    if not is_free_text(field) and isinstance(cell, str) and _fold(cell) == "null":
         return None
     if field.kind == "boolean":
         return _BOOLEANS.get(_fold(cell), cell)
@@ -117,6 +117,10 @@ def read_value(cell: Any, field: OutputField) -> Any:
     if field.kind == "text":
         return _read_text(cell, field)
     return _read_nested(cell, field)
+
+
+def is_free_text(field: OutputField) -> bool:
+    return field.kind == "text" and not field.choices and field.format not in _FORMATS
 
 
 def misfit(value: Any, field: OutputField) -> str | None:
@@ -204,7 +208,7 @@ def _read_item(item: Any, fields: Sequence[OutputField]) -> Any:
     read = {}
     for key, value in item.items():
         known = keys.get(_fold(key), key)
-        inner = [field._replace(path=field.path[1:]) for field in fields if field.path[0] == known]
+        inner = inside(fields, known)
         read[known] = _read_item(value, inner) if inner else value
     return read
 

@@ -8,6 +8,8 @@ from typing import Any
 from structgen.records import OutputField, Record
 
 Path = tuple[str, ...]
+# Validating against a recursive union can take time exponential in the depth.
+MAX_DEPTH = 12
 
 
 def model_output(record: Record) -> Any:
@@ -49,6 +51,31 @@ def changed_fields(before: Any, after: Any, fields: Sequence[OutputField]) -> li
         return sorted(map(json.dumps, value)) if field.format == "set" and isinstance(value, list) else value
 
     return [field.name for field in fields if exact(field, before) != exact(field, after)]
+
+
+def deeper_than(value: Any, depth: int) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(deeper_than(child, depth - 1) for child in children)
+
+
+def unknown_keys(output: Any, fields: Sequence[OutputField], path: Path = ()) -> Iterator[str]:
+    """The dotted keys that no column would show. A JSON Schema may well allow them."""
+    if not fields[0].path:
+        for place, item in enumerate(output if fields[0].items and isinstance(output, list) else ()):
+            yield from unknown_keys(item, fields[0].items, (*path, str(place)))
+    elif isinstance(output, dict):
+        for key, value in output.items():
+            if inner := inside(fields, key):
+                yield from unknown_keys(value, inner, (*path, key))
+            else:
+                yield ".".join((*path, key))
+
+
+def inside(fields: Sequence[OutputField], key: str) -> list[OutputField]:
+    """The fields under one key of an object, with their paths from there."""
+    return [field._replace(path=field.path[1:]) for field in fields if field.path[0] == key]
 
 
 def dropped_keys(given: Any, kept: Any, path: Path = ()) -> Iterator[str]:

@@ -24,11 +24,16 @@ _MISFITS_SHOWN = 5
 class Scores:
     """Running totals of the model's own answers, not the user's corrections. A cell is a labelled field of a record."""
 
-    def __init__(self, fields: Sequence[OutputField], is_example: Callable[[Row], bool] | None = None) -> None:
+    def __init__(
+        self,
+        fields: Sequence[OutputField],
+        is_example: Callable[[Row], bool] | None = None,
+        columns: Sequence[str] = (),
+    ) -> None:
         self._fields = {field.name: field for field in fields}
         self._is_example = is_example
-        self._columns: tuple[str, ...] = ()
-        self._gold = Gold((), fields)
+        self._columns = tuple(columns)
+        self._gold = Gold(columns, fields)
         self._right: Counter[str] = Counter()
         self._total: Counter[str] = Counter()
         self._levels: dict[int, list[int]] = {}  # level -> [wrong cells, right cells]
@@ -40,17 +45,18 @@ class Scores:
     def __bool__(self) -> bool:
         return bool(self._total)
 
-    def add(self, record: Record, labels: Mapping[str, Any] | None = None) -> None:
-        """Score a record against these values by field name or, without them, against its gold columns."""
+    def add(self, record: Record, labels: Mapping[str, Any] | None = None, example: bool = False) -> bool:
+        """Score a record against these values by field name, or else its gold columns. Returns whether any is wrong."""
         row = record["input"]
         if labels is None:
             if (columns := tuple(row)) != self._columns:
                 self._columns, self._gold = columns, Gold(columns, list(self._fields.values()))
             labels = self._gold.read(row)
             self._unlabelled += bool(self._gold and not labels)
-        if labels and self._is_example and self._is_example(row):
+        if labels and (example or (self._is_example and self._is_example(row))):
             self._examples += 1
-            return
+            return False
+        any_wrong = False
         output = model_output(record)
         answered = record["status"] == "valid" and output is not None
         for name, gold in labels.items():
@@ -65,12 +71,14 @@ class Scores:
                 self._add_items(field, answer, gold)
             if right:
                 continue
+            any_wrong = True
             if why := misfit(gold, field):
                 if len(self._misfits) < _MISFITS_SHOWN:
                     note = f"Row {record['row'] + 1}: the right answer for {name}, {shown(gold)}, {why}"
                     self._misfits.setdefault((name, shown(gold)), note)
             elif answered and (field.choices or field.kind == "boolean"):
                 self._confused[name][gold, answer] += 1
+        return any_wrong
 
     def _add_items(self, field: OutputField, answer: Any, gold: Any) -> None:
         answer, gold = (side if isinstance(side, list) else [] for side in (answer, gold))
