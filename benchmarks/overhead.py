@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.workloads import hardware
 from structgen import cli
-from structgen.cli import running
 from structgen.engines.base import Answer, Engine, Request
+from structgen.run import host
 
 
 class Instant(Engine):
@@ -44,7 +44,7 @@ def measure(count: int) -> tuple[float, float]:
             file.write("id,name,city\n")
             file.writelines(f"{number},Person {number},London\n" for number in range(count))
         os.environ["STRUCTGEN_HOME"] = folder
-        running.open_engine = lambda *_: Instant()
+        host.start_engine = lambda *_: Instant()
         start = time.perf_counter()
         status = cli.main(["run", str(source), "--recipe", "harry-potter", "-o", str(output)])
         seconds = time.perf_counter() - start

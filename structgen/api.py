@@ -2,22 +2,20 @@
 
 import os
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from structgen.engines import open_engine
-from structgen.engines.base import Engine
 from structgen.errors import InputError
 from structgen.job import Job
 from structgen.quality.scoring import Scores
 from structgen.recipe import Recipe
 from structgen.records import Record
-from structgen.run import run
+from structgen.run.host import OwnEngine
+from structgen.run.service import Options, Service
 from structgen.settings import load_settings
-from structgen.store import Store
 from structgen.tables import Layout, Table, as_table, check_output, open_table, write_records
 
 if TYPE_CHECKING:
@@ -125,11 +123,10 @@ def _table(rows: Any, job: Job, whole: bool) -> Table:
 def _records(job: Job, table: Table, engine: Any, store: bool) -> Generator[Record, None, None]:
     if not isinstance(store, bool):
         raise InputError(f"store is {store!r:.60}. Use True or False; STRUCTGEN_HOME sets the folder.")
-    with ExitStack() as stack:
-        if not isinstance(engine, Engine):
-            engine = stack.enter_context(open_engine(engine))
-        journal = None
-        if store:
-            runs = stack.enter_context(closing(Store(load_settings().home, job.limits)))
-            journal = stack.enter_context(runs.begin(job, table, engine, label="Python"))
-        yield from run(job, table, engine, journal)
+    settings = load_settings()
+    with (
+        closing(OwnEngine(settings, engine)) as host,
+        closing(Service(settings, host)) as service,
+        service.start(job, table, Options(label="Python", store=store)) as work,
+    ):
+        yield from work

@@ -1,8 +1,11 @@
 """Everything a user can get wrong. Each message says what, where and the fix."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class StructgenError(Exception):
@@ -50,3 +53,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_case = {option.casefold(): option for option in known}
     nearest = difflib.get_close_matches(name[:200].casefold(), by_case, n=1, cutoff=0.5)
     return f' Did you mean "{by_case[nearest[0]]}"?' if nearest else ""
+
+
+def check_characters(text: str, place: str) -> None:
+    """Refuse a lone surrogate, which no tokenizer or file takes. Called once, where a user's text comes in."""
+    if not text.isascii() and (found := _SURROGATE.search(text)):
+        raise InputError(f"{place} holds {found[0]!a}, a broken character such as half of an emoji. Remove it.")

@@ -1,5 +1,6 @@
 """The shapes of data that every layer shares."""
 
+import hashlib
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 Row = dict[str, Any]
@@ -66,6 +67,18 @@ class OutputField(NamedTuple):
         return output
 
 
+def sureness(record: Record) -> float:
+    """The least confidence of a record's fields. Failed rows rank below all others, and rows with none above."""
+    if record["status"] != "valid":
+        return -1
+    return min((value for value in record["confidence"].values() if value is not None), default=2)
+
+
 def column_key(name: object) -> str:
     """What is compared when a column is looked up: case and stray spaces do not count."""
     return " ".join(str(name).split()).casefold()
+
+
+def digest(*values: Any) -> bytes:
+    """A short hash of plain values. Stored runs hold these, so it must never change."""
+    return hashlib.blake2b(ascii(values).encode(), digest_size=16).digest()

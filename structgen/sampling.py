@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
-from structgen.errors import InputError, suggestion
+from structgen.errors import InputError, check_characters, suggestion
 
 MAX_STOPS = 32
 SEEDS = 2**63
@@ -144,6 +144,7 @@ def _check_value(key: str, value: Any) -> Any:
     if allowed is None:
         if not isinstance(value, str):
             raise InputError(f"regex is {value!r:.60}. Give the pattern as text.")
+        check_characters(value, "regex")
         return value or None
     least, most, wanted = allowed
     number: Any = value
@@ -160,6 +161,5 @@ def _check_stop(value: Any) -> tuple[str, ...]:
         raise InputError(f"stop is {value!r:.60}. Use one text or a list of texts, none of them empty.")
     if len(stops) > MAX_STOPS:
         raise InputError(f"stop has {len(stops)} texts. Use at most {MAX_STOPS}.")
-    if any("\ud800" <= character <= "\udfff" for stop in stops for character in stop):
-        raise InputError("stop holds half of a character. Remove it.")
+    check_characters("".join(stops), "stop")
     return tuple(stops)

@@ -8,6 +8,8 @@ from typing import Any
 
 from structgen.errors import InputError
 
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -22,6 +24,9 @@ class Limits:
     max_upload_mb: int = 200
     max_queue: int = 64
     max_store_mb: int = 10_240
+    max_run_mb: int = 1_048_576  # the size of the rows times the samples, in one run
+    max_visitor_mb: int = 10_240  # one visitor's share of the store
+    max_visitor_runs: int = 64  # one visitor's share of the queue
 
 
 SPACE_LIMITS = Limits(
@@ -34,6 +39,9 @@ SPACE_LIMITS = Limits(
     max_upload_mb=5,
     max_queue=32,
     max_store_mb=1_024,
+    max_run_mb=25,
+    max_visitor_mb=64,
+    max_visitor_runs=4,
 )
 
 
@@ -53,6 +61,7 @@ class Settings:
     on_space: bool
     gpu_visible: bool
     limits: Limits
+    embedding_model: str = DEFAULT_EMBEDDING_MODEL
 
 
 def load_settings() -> Settings:
@@ -74,6 +83,7 @@ def load_settings() -> Settings:
         on_space=on_space,
         gpu_visible=os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1"),
         limits=Limits(**{limit.name: _count(limit.name) or getattr(defaults, limit.name) for limit in fields(Limits)}),
+        embedding_model=_text("embedding_model") or DEFAULT_EMBEDDING_MODEL,
     )
 
 

@@ -38,7 +38,7 @@ def regex(arguments: Namespace) -> int:
 
 def runs(arguments: Namespace) -> int:
     settings = load_settings()
-    with closing(Store(settings.home, settings.limits)) as store:
+    with closing(Store(settings.home)) as store:
         stored = store.runs(owner=None)
         if arguments.delete:
             for run_id in [run.id for run in stored] if arguments.delete == ["all"] else arguments.delete:

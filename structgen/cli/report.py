@@ -11,25 +11,23 @@ from tqdm import tqdm
 from structgen.job import Job
 from structgen.quality.scoring import Scores
 from structgen.records import Record
-from structgen.store import Journal
+from structgen.run.work import Work
 
 _FAULTS_SHOWN = 5
 
 
 class Report:
-    def __init__(self, job: Job, journal: Journal) -> None:
+    def __init__(self, job: Job, work: Work) -> None:
         self.scores = Scores(job.fields)
-        self._journal = journal
+        self._work = work
         self._statuses: Counter[str] = Counter()
         self._faults: list[str] = []
         self._warned = 0
         self._start = time.monotonic()
-        if journal.done_before:
-            _say(f"Resuming: {journal.done_before:,} of {journal.total:,} rows are stored.")
+        if work.done_before:
+            _say(f"Resuming: {work.done_before:,} of {work.total:,} rows are stored.")
         interval = 0.2 if sys.stderr.isatty() else 5
-        self._bar = tqdm(
-            total=journal.total, initial=journal.done_before, unit=" rows", smoothing=0, mininterval=interval
-        )
+        self._bar = tqdm(total=work.total, initial=work.done_before, unit=" rows", smoothing=0, mininterval=interval)
 
     @property
     def all_valid(self) -> bool:
@@ -42,16 +40,14 @@ class Report:
             self.scores.add(record)
             if record["error"] and len(self._faults) < _FAULTS_SHOWN:
                 self._faults.append(f"Row {record['row'] + 1}, {record['status']}: {record['error']}")
-            self._bar.update(
-                max(0, min(self._journal.added + self._journal.done_before, self._bar.total) - self._bar.n)
-            )
+            self._bar.update(max(0, min(self._work.added + self._work.done_before, self._bar.total) - self._bar.n))
             yield record
 
     def close(self) -> None:
         self._bar.close()
 
     def summarise(self, output: Path) -> None:
-        rate = self._journal.added / (time.monotonic() - self._start)
+        rate = self._work.added / (time.monotonic() - self._start)
         others = "".join(f", {count:,} {status}" for status, count in self._statuses.items() if status != "valid")
         total = self._statuses.total()
         _say(f"{self._statuses['valid']:,} of {total:,} rows valid{others}; {rate:,.2f} rows/s. Wrote {output}.")

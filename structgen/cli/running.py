@@ -7,24 +7,22 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from structgen.cli.options import settings_for
 from structgen.cli.report import Report
-from structgen.engines import open_engine
-from structgen.engines.base import Engine
 from structgen.errors import EngineError, InputError
 from structgen.job import Job
 from structgen.recipe import Recipe, load_recipe, read_source
 from structgen.recipe.gallery import gallery
 from structgen.records import Record
-from structgen.run import run as run_job
+from structgen.run.host import OwnEngine
+from structgen.run.service import Options, Service
 from structgen.sampling import DEFAULTS
-from structgen.settings import load_settings
-from structgen.store import Store
 from structgen.tables import Layout, Table, check_output, open_table, write_records
 from structgen.tables.write import check_target, write_text
 
 
 def run(arguments: Namespace) -> int:
-    settings = load_settings()
+    settings = settings_for(arguments)
     recipe = _recipe(arguments)
     job = Job.from_recipe(recipe, settings.limits, arguments.retries)
     _check_outputs(arguments)
@@ -35,22 +33,14 @@ def run(arguments: Namespace) -> int:
     if arguments.save_recipe:
         write_text(recipe.dumps(), arguments.save_recipe)
 
-    with closing(Store(settings.home, settings.limits)) as store:
-        store.runs()  # A store that cannot be used is reported before the model loads.
-        with _engine(arguments) as engine:
-            journal = store.begin(
-                job,
-                table,
-                engine,
-                label=arguments.input.name,
-                fresh=arguments.fresh,
-                retry_failed=arguments.retry_failed,
-            )
-            # The run counts as finished only once its file is written.
-            with journal, closing(Report(job, journal)) as report:
-                records = report.follow(_resumable(run_job(job, table, engine, journal)))
-                with closing(records):
-                    write_records(records, arguments.output, Layout(table.columns, job.fields))
+    options = Options(label=arguments.input.name, fresh=arguments.fresh, retry_failed=arguments.retry_failed)
+    with (
+        closing(OwnEngine(settings)) as host,
+        closing(Service(settings, host)) as service,
+        service.start(job, table, options) as work,
+        closing(Report(job, work)) as report,
+    ):
+        write_records(report.follow(_resumable(iter(work))), arguments.output, Layout(table.columns, job.fields))
     report.summarise(arguments.output)
     if arguments.plot and (plot := report.scores.svg()):
         write_text(plot, arguments.plot)
@@ -85,16 +75,12 @@ def _check_outputs(arguments: Namespace) -> None:
         check_target(extra, [*inputs, arguments.output])
 
 
-def _engine(arguments: Namespace) -> Engine:
-    return open_engine(arguments.engine, arguments.model, **dict(arguments.sglang_option))
-
-
 def _preview(arguments: Namespace, job: Job, table: Table, count: int) -> int:
     if not 1 <= arguments.preview <= count:
         raise InputError(f"--preview is {arguments.preview}. Use a row from 1 to {count:,}.")
     prompt = job.prompt_for(next(islice(table, arguments.preview - 1, None)))
-    with _engine(arguments) as engine:
-        print(engine.preview(prompt))
+    with closing(OwnEngine(settings_for(arguments))) as host:
+        print(host.wait().preview(prompt))
     return 0
 
 

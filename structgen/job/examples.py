@@ -1,89 +1,127 @@
 """Solved rows, checked against the schema and written as the model should write them."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from structgen.errors import InputError
-from structgen.job.validation import Invalid, Validator
-from structgen.quality.scoring import gold_columns
-from structgen.records import OutputField, Row
-from structgen.tables import Table
+from structgen.errors import InputError, LimitError
+from structgen.job.validation import Invalid
+from structgen.prompt.template import read_cells
+from structgen.quality.gold import Gold
+from structgen.quality.outputs import readings
+from structgen.records import InputRow, OutputField, Row
+from structgen.tables import Table, as_table
 
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+if TYPE_CHECKING:
+    from structgen.job.job import Job
+
+MAX_EXAMPLES = 100_000
+# More than these are learnt from, even where the model's context could hold them all.
+FEW = 100
 # Validating against a recursive union can take time exponential in the depth.
 _MAX_DEPTH = 12
 
 
-def solved_rows(table: Table, fields: Sequence[OutputField]) -> Iterator[tuple[int, Row, list[Any]]]:
-    """Each example's number, its input, and readings of its answer, the likeliest first."""
-    gold = gold_columns(table.columns, fields)
-    number = used = 0
-    for number, row in enumerate(table, 1):
-        if isinstance(row.get("input"), dict) and "output" in row:
-            if row.get("status") not in ("valid", None):
-                continue
-            yield number, row["input"], [row["output"]]
-        elif gold:
-            values = {field.path: _value(row[column], field) for field, column in gold.items()}
-            yield number, row, [_nest(values, False), _nest(values, True)]
-        else:
-            wanted = ", ".join(f"gold_{field.name}" for field in fields[:20])
-            raise InputError(f"The examples have no answers. Add the columns {wanted}, or give the .jsonl of a run.")
-        used += 1
-    if number and not used:
-        raise InputError("No example has the status valid. Give the .jsonl of a run with valid rows.")
+class Example(NamedTuple):
+    text: str  # the cells that the prompt uses, by which rows are compared
+    prompt: str
+    answer: str
+    row: InputRow
+    output: Any
 
 
-def answer_text(readings: list[Any], validator: Validator, cells: dict[str, str], fields: Sequence[OutputField]) -> str:
-    """The first valid reading, in the layout of the regex. Raises Invalid if there is none."""
-    if validator.model is None:
-        text = readings[0] if isinstance(readings[0], str) else json.dumps(readings[0])
-        if readings[0] is None:
+class Examples:
+    """`rows` are as the user gave them, and `solved` those that have an answer."""
+
+    def __init__(self, given: Any, job: "Job") -> None:
+        self._job = job
+        self.rows: list[Row] = []
+        self.solved: list[Example] = []
+        if given is not None:
+            self._read(as_table(given, job.limits))
+        self.pairs = [(example.prompt, example.answer) for example in self.solved]
+        too_long = sum(len(prompt) + len(answer) for prompt, answer in self.pairs) > job.limits.max_prompt_chars
+        # The examples to put before every row. `nearest=0` insists on that, and then the limit refuses them.
+        self.in_prefix = [] if job.nearest or (too_long and job.nearest is None) else self.pairs
+        self.many = bool(self.solved) and job.nearest != 0 and (len(self.solved) > FEW or not self.in_prefix)
+
+    def __len__(self) -> int:
+        return len(self.solved)
+
+    def holds(self, cells: Mapping[str, str]) -> bool:
+        return row_text(cells) in self._texts
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return {example.text for example in self.solved}
+
+    def _read(self, table: Table) -> None:
+        job = self._job
+        for row in table:
+            self.rows.append(row)
+            if len(self.rows) > MAX_EXAMPLES:
+                raise LimitError(f"There are more than {MAX_EXAMPLES:,} examples. Keep a random sample of them.")
+        regex = None if job.sampling.per_row else job.sampling.entries[0].regex
+        bindings: dict[tuple[str, ...], dict[str, str]] = {}
+        for number, row, candidates in _answered(table, job):
+            try:
+                if (columns := tuple(row.cells)) not in bindings:
+                    bindings[columns] = job.bind(list(columns))
+                cells = read_cells(row, bindings[columns])
+                output = _first_valid(candidates, job, cells, regex)
+            except (Invalid, InputError) as error:
+                raise InputError(f"Example {number}: {error} Correct the example, or remove it.") from None
+            answer = _as_written(output, job.fields) if job.model else output
+            self.solved.append(Example(row_text(cells), "".join(job.template.fill(cells)), answer, row, output))
+        if self.rows and not self.solved:
+            raise InputError("No example has an answer. Fill in their labels, or give a run that has valid rows.")
+
+
+def row_text(cells: Mapping[str, str]) -> str:
+    return "\n".join(dict.fromkeys(cells.values()))
+
+
+def _answered(table: Table, job: "Job") -> Iterator[tuple[int, InputRow, list[Any]]]:
+    """Each answered example's number, its input, and readings of its answer, the likeliest first."""
+    # A column named as a field holds its label, unless the prompt reads that column.
+    used = {name.casefold() for name in (*job.template.names, *job.quoted_columns)}
+    gold = Gold([column for column in table.columns if column.casefold() not in used], job.fields, plain=True)
+    for number, row in enumerate(table.input_rows(), 1):
+        cells = row.cells
+        if isinstance(cells.get("input"), dict) and "output" in cells:
+            if cells.get("status") in ("valid", None):
+                yield number, InputRow(cells["input"]), [cells["output"]]
+        elif not gold:
+            wanted = ", ".join(f"gold_{field.name}" for field in job.fields[:20])
+            raise InputError(f"The examples have no answers. Add the columns {wanted}, or give the result of a run.")
+        elif labels := gold.read(cells):
+            yield number, row, readings(labels, job.fields)
+
+
+def _first_valid(candidates: list[Any], job: "Job", cells: dict[str, str], regex: str | None) -> Any:
+    first = candidates[0]
+    if job.model is None:
+        if first is None:
             raise Invalid("The answer is empty.")
-        return validator.output(text, cells)
-    if _deeper_than(readings[0], _MAX_DEPTH):
+        return job.validator.output(first if isinstance(first, str) else json.dumps(first), cells, regex)
+    if _deeper_than(first, _MAX_DEPTH):
         raise Invalid(f"The answer is nested more than {_MAX_DEPTH} levels deep.")
-    errors = []
-    for reading in readings:
+    for candidate in candidates[:-1]:
         try:
-            output = validator.output(json.dumps(reading), cells)
-        except Invalid as error:
-            errors.append(error)
+            return job.validator.output(json.dumps(candidate), cells)
+        except Invalid:
             continue
-        for field in fields:
-            # A decimal is dumped as text, but the model writes a number.
-            if field.kind == "decimal" and field.path and isinstance(text := field.pick(output), str):
-                OutputField(field.path[:-1], "json").pick(output)[field.path[-1]] = _value(text, field)
-        return json.dumps(output, ensure_ascii=False)
-    raise errors[-1]
+    return job.validator.output(json.dumps(candidates[-1]), cells)
 
 
-def _value(cell: Any, field: OutputField) -> Any:
-    """A gold cell as a JSON value. What does not fit the field is left for validation to refuse."""
-    if not isinstance(cell, str):
-        return json.dumps(cell) if field.kind == "text" and isinstance(cell, int | float) else cell
-    if not (text := cell.strip()):
-        return None
-    if field.kind == "text":
-        return text
-    if field.kind == "boolean":
-        return _BOOLEANS.get(text.lower(), text)
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _nest(values: dict[tuple[str, ...], Any], collapse: bool) -> Any:
-    """The object with these values at their paths. With `collapse`, an inner object of nulls is itself null."""
-    if () in values:
-        return values[()]
-    nested = {}
-    for key in dict.fromkeys(path[0] for path in values):
-        inner = {path[1:]: value for path, value in values.items() if path[0] == key}
-        nested[key] = None if collapse and all(value is None for value in inner.values()) else _nest(inner, collapse)
-    return nested
+def _as_written(output: Any, fields: list[OutputField]) -> str:
+    """The answer in the regex's layout. A decimal is dumped as text, but the model writes a number."""
+    if decimals := [field for field in fields if field.kind == "decimal" and field.path and field.pick(output)]:
+        output = json.loads(json.dumps(output))
+    for field in decimals:
+        OutputField(field.path[:-1], "json").pick(output)[field.path[-1]] = json.loads(str(field.pick(output)))
+    return json.dumps(output, ensure_ascii=False)
 
 
 def _deeper_than(value: Any, depth: int) -> bool:

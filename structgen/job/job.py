@@ -1,44 +1,40 @@
 """A job: schema, prompt, sampling settings and examples, checked once and ready to turn rows into requests."""
 
-import hashlib
-from collections.abc import Callable
+import json
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 from pydantic import BaseModel
 
-from structgen.compiler import compile_pattern
-from structgen.engines.base import Prompt, Request
-from structgen.errors import InputError, LimitError, RowError, blame
-from structgen.job.examples import answer_text, solved_rows
-from structgen.job.sampling import read_cell, sampling_columns
-from structgen.job.validation import Invalid, Validator
+from structgen.engines.base import Prompt, Turn
+from structgen.errors import InputError, LimitError, blame, check_characters, suggestion
+from structgen.job.counting import counted
+from structgen.job.examples import Examples
+from structgen.job.notes import job_notes
+from structgen.job.planner import Planner
+from structgen.job.sampling import JobSampling
+from structgen.job.validation import Validator
 from structgen.prompt.instructions import opening_turns
-from structgen.prompt.template import Template, broken_character, find_column, read_cells
+from structgen.prompt.template import Template, find_column, read_cells
 from structgen.quality.confidence import Confidence
-from structgen.quality.scoring import gold_columns
+from structgen.quality.gold import gold_columns
 from structgen.recipe import Recipe
-from structgen.records import Row
-from structgen.sampling import SEEDS, Sampling, check_sampling
+from structgen.records import InputRow, OutputField, Row, digest
 from structgen.schema import load_schema
-from structgen.schema.fields import output_fields
+from structgen.schema.fields import json_schema, output_fields
 from structgen.settings import Limits, load_settings
-from structgen.tables import Table, as_table
+from structgen.tables import Table
 
+DEFAULT_RETRIES = 2
 MAX_RETRIES = 5
-
-
-class Task(NamedTuple):
-    """One answer to get. `key` is equal for tasks that must get the same answer, and None for sampled ones."""
-
-    request: Request
-    cells: dict[str, str]
-    regex: str | None
-    warnings: list[str]
-    key: bytes | None
+MAX_NEAREST = 64
 
 
 class Job:
+    """The arguments are those of `structgen.generate`. `source` is the text that `model` was loaded from, if any."""
+
     def __init__(
         self,
         model: type[BaseModel] | None,
@@ -47,136 +43,133 @@ class Job:
         examples: Any = None,
         chat: bool = True,
         samples: int = 1,
-        retries: int = 2,
+        retries: int | None = None,
         limits: Limits | None = None,
         source: str | None = None,
+        *,
+        system: str = "",
+        count: int | None = None,
+        unique: Sequence[str] = (),
+        nearest: int | None = None,
     ) -> None:
         self.limits = limits or load_settings().limits
+        self.model, self.system, self._chat, self._source = model, system, chat, source
         with blame("schema"):
             self.validator = Validator(model)
             self.constraint = self.validator.constraint
             self.fields = output_fields(model)
             self.confidence = Confidence(self.fields, is_json=model is not None)
-            self._quoted = [column for _, column in self.constraint._quotes] if self.constraint else []
+            self.quoted_columns = [column for _, column in self.constraint._quotes] if self.constraint else []
         with blame("prompt"):
-            self._template = Template(prompt)
-            self._check_size("The prompt has", len(prompt))
-            if not isinstance(chat, bool):
-                raise InputError(f"chat is {chat!r:.60}. Use true, or false to send the prompt alone.")
+            self.template = Template(prompt)
+            _check_messages(prompt, system, chat, self.limits)
         with blame("sampling"):
-            self.samples = _count("samples", samples, 1, self.limits.max_rows)
-            self.retries = _count("retries", retries, 0, MAX_RETRIES)
-            self._per_row = isinstance(sampling, list | tuple)
-            listed = sampling if self._per_row else [{} if sampling is None else sampling]
-            self._sampling = [
-                self._check_sampling(one, Sampling(), f"Sampling settings {at + 1} of the list: " * self._per_row)
-                for at, one in enumerate(listed)
-            ]
+            self.samples = _whole_number("samples", samples, 1, self.limits.max_rows)
+            self.retries = _whole_number("retries", DEFAULT_RETRIES if retries is None else retries, 0, MAX_RETRIES)
+            self.sampling = JobSampling(sampling, self.samples, model is not None, self.limits)
+        with blame("rows"):
+            self.count = None if count is None else _whole_number("count", count, 1, self.limits.max_rows)
+            self.unique = _unique_fields(unique, self.fields)
         with blame("examples"):
-            shown = [] if examples is None else self._solved(as_table(examples, self.limits))
-            if shown and not chat:
+            self.nearest = None if nearest is None else _whole_number("nearest", nearest, 0, MAX_NEAREST)
+            self.examples = Examples(examples, self)
+            if self.examples and not chat:
                 raise InputError("Raw mode sends the prompt alone. Write the examples into it, or turn raw mode off.")
-        with blame("examples" if shown else "schema"):
-            self._turns = tuple(opening_turns(model, shown)) if chat else None
-            opening = "".join(text for _, text in self._turns or ())
-            self._check_size("The schema and the examples have", len(opening))
-            if broken := broken_character(opening):
-                raise InputError(f"The schema or an example holds half of a character, {broken}. Remove it.")
-        rules = self.constraint and (self.constraint.regex, self.constraint.checked_after)
-        # Stored runs resume by `fingerprint`, also in later releases, so for a schema given as text it holds only
-        # what the user wrote. Rows are reused by `_asking` and a task's own part: exactly what the engine is asked.
-        self._asking = digest(source, rules, self._turns, self.retries)
-        settings = [sorted(one.changed().items()) for one in self._sampling]
-        self.fingerprint = digest(source or (rules, opening), prompt, shown, chat, settings, self.samples)
+            if self.nearest and not self.examples:
+                raise InputError("nearest picks among examples, and there are none. Add some, or leave it out.")
+        with blame("examples" if self.examples else "schema"):
+            self.turns = self._opening()
 
     @classmethod
-    def from_recipe(cls, recipe: Recipe, limits: Limits | None = None, retries: int = 2) -> Self:
+    def from_recipe(cls, recipe: Recipe, limits: Limits | None = None, retries: int | None = None) -> Self:
         with blame("schema"):
+            check_characters(recipe.schema or "", "The schema")
             model = None if recipe.schema is None else load_schema(recipe.schema)
-        examples = recipe.examples or None
         return cls(
-            model, recipe.prompt, recipe.sampling, examples, recipe.chat, recipe.samples, retries, limits, recipe.schema
+            model,
+            recipe.prompt,
+            recipe.sampling,
+            recipe.examples or None,
+            recipe.chat,
+            recipe.samples,
+            recipe.retries if retries is None else retries,
+            limits,
+            recipe.schema,
+            system=recipe.system,
+            count=recipe.count,
+            unique=recipe.unique,
+            nearest=recipe.nearest,
         )
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """The job as a run keeps it. A class from Python is kept as its JSON Schema, which has no validators."""
+        schema = self._source
+        if schema is None and self.model:
+            schema = json.dumps(json_schema(self.model, "serialization"), ensure_ascii=False, indent=2)
+        return replace(
+            Recipe(schema, self.template.text, self.sampling.as_given(), self.examples.rows, self._chat, self.samples),
+            system=self.system,
+            retries=None if self.retries == DEFAULT_RETRIES else self.retries,
+            count=self.count,
+            unique=[field.name for field in self.unique],
+            nearest=self.nearest,
+        )
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Stored runs resume by this, also in later releases. For a schema given as text it holds only what the user
+        wrote, and an option that is not used leaves no trace in it."""
+        schema = self._source or (self._rules, "".join(text for _, text in self.turns or ()))
+        sampling = [sorted(entry.changed().items()) for entry in self.sampling.entries]
+        options = (self.system, [field.name for field in self.unique], self.nearest)
+        later = [] if options == ("", [], None) else [options]
+        return digest(schema, self.template.text, self.examples.pairs, self._chat, sampling, self.samples, *later)
+
+    @cached_property
+    def request_key(self) -> bytes:
+        """What all of this job's requests share. With a task's own part, rows are reused by it."""
+        return digest(self._source, self._rules, self.turns, self.retries)
+
+    def prepare(self, table: Table | None) -> Table:
+        """The rows to answer: the table's, or `count` rows that take the table's in turn as their seeds."""
+        if self.count is not None:
+            return counted(self.count, table)
+        if table is None:
+            with blame("rows"):
+                raise InputError("There are no rows. Give some, or a count of rows to invent.")
+        return table
 
     def check(self, table: Table) -> int:
         """Refuse what would fail, before any request. Returns the number of rows."""
-        count = 0
-        settings: dict[str, str] = {}
+        count = size = 0
+        sampling_columns: dict[str, str] = {}
         with blame("rows"):
             for count, row in enumerate(table, 1):
                 if count == 1:
-                    self.planner(table.columns)
-                    settings = sampling_columns(table.columns)
-                if count * self.samples > self.limits.max_rows:
-                    raise LimitError(
-                        f"The run asks for more than {self.limits.max_rows:,} answers (rows times samples). "
-                        "Split it, or raise STRUCTGEN_MAX_ROWS."
-                    )
-                if settings and not (self._per_row and count > len(self._sampling)):
-                    self._row_sampling(row, count - 1, settings)
-        if self._per_row and count != len(self._sampling):
-            with blame("sampling"):
-                raise InputError(
-                    f"The sampling list has {len(self._sampling)} entries for {count} rows. "
-                    "Give one for each row, or one dict for all."
-                )
+                    sampling_columns = self.planner(table.columns).sampling_columns
+                size += sum(len(str(cell)) for cell in row.values())
+                self._check_run_size(count, size)
+                if sampling_columns and not (self.sampling.per_row and count > len(self.sampling.entries)):
+                    self.sampling.of(row, count - 1, 0, sampling_columns)
+        with blame("sampling"):
+            self.sampling.check_length(count)
         return count
 
-    def planner(self, columns: list[str]) -> Callable[[Row, int, int], Task]:
-        """The function from a row, its index and a sample number to a task. It raises RowError."""
-        bound = self._bind(columns)
-        settings = sampling_columns(columns)
-        if not settings:
-            with blame("sampling"):
-                for sampling in self._sampling:
-                    self._check_samples(sampling, "")
+    def notes(self, table: Table) -> list[tuple[str, str]]:
+        """Warnings about what would run but is probably not meant, each with the part of the job that it concerns."""
+        return job_notes(self, table)
 
-        def plan(row: Row, index: int, sample: int) -> Task:
-            try:
-                sampling = self._row_sampling(row, index, settings)
-            except InputError as error:  # Rows that can be read only once were not checked in advance.
-                raise RowError(str(error)) from None
-            return self._task(read_cells(row, bound), sampling, sample)
+    def planner(self, columns: list[str]) -> Planner:
+        return Planner(self, columns)
 
-        return plan
-
-    def prompt_for(self, row: Row) -> Prompt:
-        return Prompt(self._turns, self._template.fill(read_cells(row, self._bind(list(row)))))
-
-    def preview(self, row: Row) -> str:
-        return self.prompt_for(row).transcript
-
-    def _task(self, cells: dict[str, str], sampling: Sampling, sample: int) -> Task:
-        parts = self._template.fill(cells)
-        if (size := sum(map(len, parts))) > self.limits.max_prompt_chars:
-            raise RowError(
-                f"This row's prompt has {size:,} characters, past the limit of {self.limits.max_prompt_chars:,}. "
-                "Shorten its cells."
-            )
-        warnings = []
-        for name, text in cells.items():
-            if not text:
-                warnings.append(f'The cell in the column "{name}" is empty.')
-            elif broken := broken_character(text):
-                raise RowError(f'The cell in the column "{name}" holds half of a character, {broken}. Remove it.')
-        key = digest(self._asking, parts, cells, sampling.as_dict()) if sampling.greedy else None
-        regex = sampling.regex
-        if sample and sampling.sampling_seed is not None:
-            sampling = replace(sampling, sampling_seed=(sampling.sampling_seed + sample) % SEEDS)
-        if self.constraint:
-            grammar, loose = self.constraint._for_row(cells)
-            request = Request(Prompt(self._turns, parts), sampling, grammar)
-            return Task(request, cells, None, warnings + loose, key)
-        request = Request(Prompt(self._turns, parts), sampling, compile_pattern(regex) if regex else None)
-        return Task(request, cells, regex, warnings, key)
-
-    def _bind(self, columns: list[str]) -> dict[str, str]:
+    def bind(self, columns: list[str]) -> dict[str, str]:
         """The column behind each placeholder and each Quote."""
         gold = set(gold_columns(columns, self.fields).values())
-        uses = [("prompt", name, f"The prompt has {{{{{name}}}}}") for name in self._template.names]
-        uses += [("schema", name, f'The schema has Quote("{name}")') for name in self._quoted]
+        uses = [("prompt", name, f"The prompt has {{{{{name}}}}}") for name in self.template.names]
+        uses += [("schema", name, f'The schema has Quote("{name}")') for name in self.quoted_columns]
         with blame("prompt"):
-            self._template.check(columns)
+            self.template.check(columns)
         bound = {}
         for part, name, user in uses:
             with blame(part):
@@ -185,68 +178,79 @@ class Job:
                     raise InputError(f"{user}, which holds the right answers. Remove it, or rename the column.")
         return bound
 
-    def _row_sampling(self, row: Row, index: int, settings: dict[str, str]) -> Sampling:
-        sampling = self._sampling[index if self._per_row else 0]
-        if settings:
-            given = {key: read_cell(key, row.get(column)) for key, column in settings.items()}
-            place = f"Row {index + 1}, sampling columns: "
-            sampling = self._check_sampling(given, sampling, place)
-            self._check_samples(sampling, place)
-        return sampling
+    def cells(self, row: Row | InputRow) -> dict[str, str]:
+        """The text that the prompt and the quotes get from a row."""
+        row = row if isinstance(row, InputRow) else InputRow(row)
+        return read_cells(row, self.bind(list(row.cells)))
 
-    def _check_sampling(self, given: Any, base: Sampling, place: str) -> Sampling:
-        try:
-            sampling = check_sampling(given, base)
-            if sampling.max_new_tokens > self.limits.max_new_tokens:
-                raise LimitError(
-                    f"max_new_tokens is {sampling.max_new_tokens:,}, past the limit of "
-                    f"{self.limits.max_new_tokens:,}. Lower it, or raise STRUCTGEN_MAX_NEW_TOKENS."
-                )
-            if sampling.regex and self.constraint:
-                raise InputError("regex cannot go with a schema, which makes its own. Remove one of the two.")
-            if sampling.regex:
-                compile_pattern(sampling.regex)
-        except InputError as error:
-            raise type(error)(f"{place}{error}") from None
-        return sampling
+    def is_example(self, row: Row | InputRow) -> bool:
+        return bool(self.examples) and self.examples.holds(self.cells(row))
 
-    def _check_samples(self, sampling: Sampling, place: str) -> None:
-        if self.samples > 1 and sampling.greedy:
-            raise InputError(
-                f"{place}{self.samples} samples of a row would all be the same at temperature 0 or top_k 1. "
-                "Raise the temperature, or ask for one sample."
-            )
+    def prompt_for(self, row: Row | InputRow) -> Prompt:
+        return Prompt(self.turns, self.template.fill(self.cells(row)))
 
-    def _solved(self, table: Table) -> list[tuple[str, str]]:
-        """Each example's prompt and answer."""
-        solved, size = [], 0
-        regex = None if self._per_row else self._sampling[0].regex
-        for number, row, readings in solved_rows(table, self.fields):
-            try:
-                cells = read_cells(row, self._bind(list(row)))
-                answer = answer_text(readings, self.validator, cells, self.fields)
-                if regex:
-                    self.validator.output(answer, cells, regex)
-            except (Invalid, InputError) as error:
-                raise InputError(f"Example {number}: {error} Correct the example, or remove it.") from None
-            solved.append(("".join(self._template.fill(cells)), answer))
-            size += sum(map(len, solved[-1]))
-            self._check_size("The examples have", size)
-        return solved
+    def preview(self, row: Row | InputRow) -> str:
+        return self.prompt_for(row).transcript
 
-    def _check_size(self, subject: str, size: int) -> None:
-        if size > self.limits.max_prompt_chars:
+    @property
+    def _rules(self) -> Any:
+        return self.constraint and (self.constraint.regex, self.constraint.checked_after)
+
+    def _opening(self) -> tuple[Turn, ...] | None:
+        if not self._chat:
+            return None
+        turns = tuple(opening_turns(self.model, self.examples.in_prefix, self.system))
+        text = "".join(text for _, text in turns)
+        _check_size("The schema and the examples have", text, self.limits)
+        check_characters(text, "The schema")
+        return turns
+
+    def _check_run_size(self, rows: int, size: int) -> None:
+        if rows * self.samples > self.limits.max_rows:
             raise LimitError(
-                f"{subject} more than {self.limits.max_prompt_chars:,} characters. "
-                "Use less text, or raise STRUCTGEN_MAX_PROMPT_CHARS."
+                f"The run asks for more than {self.limits.max_rows:,} answers (rows times samples). "
+                "Split it, or raise STRUCTGEN_MAX_ROWS."
+            )
+        if size * self.samples > self.limits.max_run_mb << 20:
+            raise LimitError(
+                f"The result would hold more than {self.limits.max_run_mb:,} MB of input (rows times samples). "
+                "Remove the columns that the prompt does not use, ask for fewer samples, or raise STRUCTGEN_MAX_RUN_MB."
             )
 
 
-def digest(*values: Any) -> bytes:
-    return hashlib.blake2b(ascii(values).encode(), digest_size=16).digest()
+def _check_messages(prompt: str, system: Any, chat: Any, limits: Limits) -> None:
+    _check_size("The prompt has", prompt, limits)
+    if not isinstance(chat, bool):
+        raise InputError(f"chat is {chat!r:.60}. Use true, or false to send the prompt alone.")
+    if not isinstance(system, str):
+        raise InputError(f"system is {system!r:.60}. Give the system prompt as text.")
+    _check_size("The system prompt has", system, limits)
+    check_characters(system, "The system prompt")
+    if system.strip() and not chat:
+        raise InputError("Raw mode sends the prompt alone. Write the system prompt into it, or turn raw mode off.")
 
 
-def _count(name: str, value: Any, least: int, most: int) -> int:
+def _check_size(subject: str, text: str, limits: Limits) -> None:
+    if len(text) > limits.max_prompt_chars:
+        raise LimitError(
+            f"{subject} more than {limits.max_prompt_chars:,} characters. "
+            "Use less text, or raise STRUCTGEN_MAX_PROMPT_CHARS."
+        )
+
+
+def _unique_fields(names: Any, fields: list[OutputField]) -> list[OutputField]:
+    by_name = {field.name: field for field in fields}
+    names = [names] if isinstance(names, str) else names
+    for name in names if isinstance(names, list | tuple) else [names]:
+        if not isinstance(name, str) or name not in by_name:
+            raise InputError(
+                f'unique names "{name!s:.60}", which is not a field.{suggestion(str(name), by_name)} '
+                f"The fields are {', '.join(list(by_name)[:50])}."
+            )
+    return [by_name[name] for name in names]
+
+
+def _whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         raise InputError(f"{name} is {value!r:.60}. Use a whole number from {least} to {most:,}.")
     return value

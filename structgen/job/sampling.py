@@ -1,13 +1,88 @@
-"""Columns such as `sampling.temperature`, which set a sampling setting for each row."""
+"""Each row's sampling settings: the job's, then the row's entry in a list, then columns such as `sampling.top_p`."""
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from structgen.records import column_key
-from structgen.sampling import SETTINGS, check_key
+from structgen.compiler import compile_pattern
+from structgen.errors import InputError, LimitError
+from structgen.records import Row, column_key, digest
+from structgen.sampling import SEEDS, SETTINGS, Sampling, check_key, check_sampling
+from structgen.settings import Limits
 
 _COLUMN_PREFIX = "sampling."
+
+
+class JobSampling:
+    """`given` is one dict for all rows, or a list with one for each."""
+
+    def __init__(self, given: Any, samples: int, has_schema: bool, limits: Limits) -> None:
+        self._samples, self._has_schema, self._limits = samples, has_schema, limits
+        self.per_row = isinstance(given, list | tuple)
+        entries = given if self.per_row else [{} if given is None else given]
+        self.entries = [
+            self._checked(entry, Sampling(), f"Sampling settings {number} of the list: " * self.per_row)
+            for number, entry in enumerate(entries, 1)
+        ]
+
+    def as_given(self) -> Any:
+        """The settings as plain values, for a recipe."""
+        changed = [entry.changed() for entry in self.entries]
+        changed = [entry | {"stop": list(entry["stop"])} if "stop" in entry else entry for entry in changed]
+        return changed if self.per_row else changed[0]
+
+    def check_columns(self, columns: dict[str, str]) -> None:
+        """With no sampling columns, the entries are final and can be checked against the number of samples."""
+        if not columns:
+            for entry in self.entries:
+                self._check_samples(entry, "")
+
+    def check_length(self, rows: int) -> None:
+        if self.per_row and rows != len(self.entries):
+            raise InputError(
+                f"The sampling list has {len(self.entries)} entries for {rows} rows. "
+                "Give one for each row, or one dict for all."
+            )
+
+    def of(self, row: Row, index: int, sample: int, columns: dict[str, str]) -> Sampling:
+        sampling = self.entries[index if self.per_row else 0]
+        own_seed = self.per_row
+        if columns:
+            given = {key: _read_cell(key, row.get(column)) for key, column in columns.items()}
+            place = f"Row {index + 1}, sampling columns: "
+            sampling = self._checked(given, sampling, place)
+            self._check_samples(sampling, place)
+            own_seed = own_seed or given.get("sampling_seed") is not None
+        if (seed := sampling.sampling_seed) is None or sampling.greedy:
+            return sampling
+        # One seed for the whole job would give equal prompts equal answers, so each later row derives its own.
+        if index and not own_seed:
+            seed = int.from_bytes(digest(seed, index)[:7])
+        return replace(sampling, sampling_seed=(seed + sample) % SEEDS if sample else seed)
+
+    def _checked(self, given: Any, base: Sampling, place: str) -> Sampling:
+        try:
+            sampling = check_sampling(given, base)
+            if sampling.max_new_tokens > self._limits.max_new_tokens:
+                raise LimitError(
+                    f"max_new_tokens is {sampling.max_new_tokens:,}, past the limit of "
+                    f"{self._limits.max_new_tokens:,}. Lower it, or raise STRUCTGEN_MAX_NEW_TOKENS."
+                )
+            if sampling.regex and self._has_schema:
+                raise InputError("regex cannot go with a schema, which makes its own. Remove one of the two.")
+            if sampling.regex:
+                compile_pattern(sampling.regex)
+        except InputError as error:
+            raise type(error)(f"{place}{error}") from None
+        return sampling
+
+    def _check_samples(self, sampling: Sampling, place: str) -> None:
+        if self._samples > 1 and sampling.greedy:
+            raise InputError(
+                f"{place}{self._samples} samples of a row would all be the same at temperature 0 or top_k 1. "
+                "Raise the temperature, or ask for one sample."
+            )
 
 
 def sampling_columns(columns: Iterable[str]) -> dict[str, str]:
@@ -21,7 +96,7 @@ def sampling_columns(columns: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def read_cell(key: str, cell: Any) -> Any:
+def _read_cell(key: str, cell: Any) -> Any:
     """A cell as the value of a setting. What cannot be read is returned as it is, for `check_sampling` to refuse."""
     if not isinstance(cell, str):
         return cell

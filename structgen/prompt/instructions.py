@@ -15,10 +15,31 @@ _PLAIN_KEYS = {"type", "enum", "const", "title", "description", "default"}
 _WORDS = {"string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number"}
 
 
-def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]]) -> list[Turn]:
-    """The schema, then each example's (prompt, answer)."""
+def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]], system: str = "") -> list[Turn]:
+    """The user's system prompt, the schema, then each example's (prompt, answer)."""
+    return _with_system(system, _schema_and_examples(model, examples))
+
+
+def opening_before_nearest(model: type[BaseModel] | None, system: str) -> list[Turn]:
+    """The shared messages where each row brings examples of its own."""
     if model is None:
-        return _turns(examples)
+        return _with_system(system, [])
+    schema = json_schema(model)
+    return _with_system(system, [("system", _as_list(schema, []) or _as_json(schema))])
+
+
+def _with_system(system: str, turns: list[Turn]) -> list[Turn]:
+    """Most chat templates take one system message, so the user's text joins ours."""
+    if not system.strip():
+        return turns
+    if turns and turns[0][0] == "system":
+        return [("system", f"{system}\n\n{turns[0][1]}"), *turns[1:]]
+    return [("system", system), *turns]
+
+
+def _schema_and_examples(model: type[BaseModel] | None, examples: list[tuple[str, str]]) -> list[Turn]:
+    if model is None:
+        return example_turns(examples)
     schema = json_schema(model)
     if not examples:
         return [("user", _as_json(schema)), ("assistant", _REPLY)]
@@ -29,10 +50,10 @@ def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]]
     short = sum(len(prompt) + len(answer) for prompt, answer in examples) <= _REPEATED_CHARS
     if len(schema.get("properties", ())) == 1 and len(examples) > 1 and short:
         examples = examples[::-1] + examples
-    return [("system", _as_list(schema, answers) or _as_json(schema)), *_turns(examples)]
+    return [("system", _as_list(schema, answers) or _as_json(schema)), *example_turns(examples)]
 
 
-def _turns(examples: list[tuple[str, str]]) -> list[Turn]:
+def example_turns(examples: list[tuple[str, str]]) -> list[Turn]:
     return [turn for prompt, answer in examples for turn in (("user", prompt), ("assistant", answer))]
 
 

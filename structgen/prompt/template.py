@@ -6,21 +6,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from structgen.engines.base import Cell
-from structgen.errors import InputError, suggestion
-from structgen.records import Row, column_key
+from structgen.errors import InputError, check_characters, suggestion
+from structgen.records import InputRow, column_key
 
 # JSON such as {{"a": 1}} is not a placeholder.
 _PLACEHOLDER = re.compile(r'\{\{(?!\s*"[^"{}]*"\s*:)([^{}\n]+)\}\}')
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{([^{}\n]+)\}(?!\})")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+# A placeholder with a brace missing, such as {{name} or {name}}.
+_BROKEN = re.compile(r'\{\{[^{}":\n]{1,80}\}(?!\})|(?<!\{)\{[^{}":\n]{1,80}\}\}|\{\{\s*\w+(?=[^{}]*(?:\{|$))')
 
 
 class Template:
     def __init__(self, text: Any) -> None:
         if not isinstance(text, str) or not text.strip():
             raise InputError("The prompt needs text. Write what to ask, with {{column}} where a row's cell goes.")
-        if broken := broken_character(text):
-            raise InputError(f"The prompt holds half of a character, {broken}. Remove it.")
+        check_characters(text, "The prompt")
         self.text = text
         self._parts = _PLACEHOLDER.split(text)
         self.names = [name.strip() for name in self._parts[1::2]]
@@ -31,6 +31,10 @@ class Template:
         for name in _SINGLE_BRACES.findall(self.text):
             if column_key(name) in unused:
                 raise InputError(f"The prompt has {{{name}}}, which is not filled in. Write {{{{{name}}}}}.")
+
+    def broken(self) -> list[str]:
+        """Text that looks like a mistyped placeholder, and would reach the model as it stands."""
+        return [found for text in self._parts[::2] for found in _BROKEN.findall(text)]
 
     def fill(self, cells: Mapping[str, str]) -> tuple[str, ...]:
         """The template's text, with a Cell for each placeholder."""
@@ -54,21 +58,16 @@ def find_column(name: str, columns: Iterable[str], user: str) -> str:
     )
 
 
-def read_cells(row: Row, columns: Mapping[str, str]) -> dict[str, str]:
+def read_cells(row: InputRow, columns: Mapping[str, str]) -> dict[str, str]:
     """The text for each name, given the column that each name means."""
-    return {name: cell_text(row.get(column)) for name, column in columns.items()}
+    cells = row.cells | row.shown if row.shown else row.cells
+    return {name: cell_text(cells.get(column)) for name, column in columns.items()}
 
 
 def cell_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.strip()
     return "" if cell is None else json.dumps(cell, ensure_ascii=False)
-
-
-def broken_character(text: str) -> str | None:
-    """The first lone surrogate, escaped. No tokenizer takes one."""
-    found = None if text.isascii() else _SURROGATE.search(text)
-    return ascii(found[0]) if found else None
 
 
 def _listed(columns: list[str]) -> str:

@@ -1,5 +1,5 @@
-"""From rows to records."""
+"""From rows to records. Adapters call `service.Service`; `run` alone serves a caller that brings its own engine."""
 
-from structgen.run.window import run
+from structgen.run.loop import run
 
 __all__ = ["run"]

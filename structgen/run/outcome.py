@@ -1,14 +1,14 @@
-"""What an answer means for its row, and what to change when asking again."""
+"""What an answer means for its row."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from structgen.engines.base import Answer, Cell, Request
-from structgen.job.job import Job, Task, digest
+from structgen.engines.base import Answer, Request
+from structgen.job import Job
+from structgen.job.planner import Task
 from structgen.job.validation import Invalid
+from structgen.quality.outputs import readings
 from structgen.records import Record, Row, Status
-
-_RETRY_TEMPERATURE = 0.7
+from structgen.schema import answer_json
 
 
 class Outcome(NamedTuple):
@@ -20,9 +20,12 @@ class Outcome(NamedTuple):
     output: Any = None
     confidence: dict[str, float | None] | None = None
     warnings: tuple[str, ...] = ()
+    item_confidence: dict[str, list[dict[str, float | None]]] | None = None
+    settled_by: dict[str, str] | None = None
+    sampled: bool = False  # whether a retry left the greedy path, so that later runs must not reuse the answer
 
-    def record(self, index: int, sample: int, row: Row) -> Record:
-        return {
+    def record(self, index: int, sample: int, row: Row, model: str) -> Record:
+        record: Record = {
             "row": index,
             "sample": sample,
             "input": row,
@@ -32,70 +35,80 @@ class Outcome(NamedTuple):
             "error": self.error,
             "warnings": list(self.warnings),
             "raw": self.raw,
+            "model": model,
         }
+        if self.item_confidence:
+            record["item_confidence"] = self.item_confidence
+        if self.settled_by:
+            record["settled_by"] = self.settled_by
+        return record
 
 
 def judge(job: Job, task: Task, request: Request, answer: Answer) -> Outcome:
     """Validate an answer as it stands."""
     try:
-        output = job.validator.output(answer.text, task.cells, task.regex)
+        output = job.validator.output(answer.text, task.cells, request.sampling.regex)
     except Invalid as error:
         if answer.finish == "end":
             return Outcome("invalid", answer.text, str(error), warnings=tuple(task.warnings))
     else:
         # A JSON object that validates is whole. Plain text or a bare number may validate and still be cut off.
         if answer.finish != "length" or (job.constraint and not answer.text[-1:].isdigit()):
-            warnings = (*task.warnings, *job.validator.warnings(answer.text))
-            return Outcome("valid", answer.text, None, output, job.confidence.of(answer, output), warnings)
+            return _valid(job, task, answer, output)
+    limit = request.sampling.max_new_tokens
     if answer.finish == "stop":
         reason = "A stop string cut the answer off. Remove it, or choose one that cannot occur in the answer."
     else:
+        asked = task.request.sampling.max_new_tokens
+        raised = f" (retries raised the limit from {asked})" if limit != asked else ""
         reason = (
-            f"The answer was cut off at {request.sampling.max_new_tokens} new tokens or at the end of the model's "
-            "context. Raise max_new_tokens, or bound the long fields with max_length."
+            f"The answer was cut off at {limit} new tokens{raised} or at the end of the model's context. "
+            "Raise max_new_tokens, or bound the long fields with max_length."
         )
     return Outcome("truncated", answer.text, reason, warnings=tuple(task.warnings))
 
 
-def revive(job: Job, task: Task, stored: Record) -> Outcome | None:
+def settled(job: Job, task: Task) -> Outcome | None:
+    """The outcome of a row whose every field the classifier has settled, which needs no model."""
+    choices = task.advice.choices if task.advice else {}
+    if not (job.model and choices and all(len(choices.get(field, ())) == 1 for field in job.fields)):
+        return None
+    for reading in readings({field.name: next(iter(left)) for field, left in choices.items()}, job.fields):
+        outcome = judge(job, task, task.request, Answer(answer_json(job.model, reading), "end"))
+        if outcome.status == "valid":
+            return outcome
+    return None
+
+
+def revalidate(job: Job, task: Task, stored: Record) -> Outcome | None:
     """A stored row's outcome, or None if it was valid and no longer is: a class's validators may have changed."""
     output = None
     if stored["status"] == "valid":
         try:
-            output = job.validator.output(stored["raw"], task.cells, task.regex)
+            output = job.validator.output(stored["raw"], task.cells, task.request.sampling.regex)
         except Invalid:
             return None
-    warnings = tuple(stored["warnings"])
-    return Outcome(stored["status"], stored["raw"], stored["error"], output, stored["confidence"], warnings)
+    return Outcome(
+        stored["status"],
+        stored["raw"],
+        stored["error"],
+        output,
+        stored["confidence"],
+        tuple(stored["warnings"]),
+        stored.get("item_confidence"),
+        stored.get("settled_by"),
+    )
 
 
-def next_try(job: Job, task: Task, last: Request, answer: Answer, outcome: Outcome, salt: int) -> Request | None:
-    """A changed request that may do better, or None. Free text that ran to its limit is what the user asked for."""
-    if outcome.status == "valid" or answer.finish == "stop" or last.grammar is None:
-        return None
-    sampling = last.sampling
-    if outcome.status == "truncated":
-        sampling = replace(sampling, max_new_tokens=min(2 * sampling.max_new_tokens, job.limits.max_new_tokens))
-        if last is task.request and sampling != last.sampling and not salt:
-            return last._replace(sampling=sampling)
-    # Room alone did not help, or the answer broke a rule: leave the path that the model took.
-    sampling = replace(sampling, temperature=max(sampling.temperature, _RETRY_TEMPERATURE))
-    sampling = replace(sampling, top_k=-1 if sampling.top_k == 1 else sampling.top_k)
-    if sampling.sampling_seed is not None:
-        sampling = replace(sampling, sampling_seed=int.from_bytes(digest(sampling.sampling_seed, salt)[:4]))
-    prompt = task.request.prompt
-    if outcome.status == "invalid" and prompt.turns is not None:
-        hint = f"\n\nAn earlier answer was refused. {outcome.error:.500}".encode(errors="replace").decode()
-        prompt = prompt._replace(parts=(*prompt.parts, Cell(hint)))
-    return last._replace(prompt=prompt, sampling=sampling)
-
-
-def retry_warning(first: Request, last: Request, tries: int) -> str:
-    changes = [
-        f"{key} {getattr(last.sampling, key):g}"
-        for key in ("max_new_tokens", "temperature")
-        if getattr(last.sampling, key) != getattr(first.sampling, key)
-    ]
-    if last.prompt != first.prompt:
-        changes.append("the error added to the prompt")
-    return f"Asked {tries} times, the last with {' and '.join(changes) or 'a new sample'}."
+def _valid(job: Job, task: Task, answer: Answer, output: Any) -> Outcome:
+    confidence, settled_by = job.confidence.of(answer, output), None
+    if task.advice:
+        settled_by = dict.fromkeys(confidence, "model")
+        for field, left in task.advice.choices.items():
+            # The model's confidence is among the choices that it was left, so it counts times their own chance.
+            chosen = 1.0 if len(left) == 1 else confidence[field.name]
+            confidence[field.name] = None if chosen is None else round(chosen * sum(left.values()), 6)
+            settled_by[field.name] = "classifier" if len(left) == 1 else "model"
+    warnings = (*task.warnings, *job.validator.warnings(answer.text))
+    items = job.confidence.of_items(answer, output)
+    return Outcome("valid", answer.text, None, output, confidence, warnings, items, settled_by)

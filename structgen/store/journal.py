@@ -1,95 +1,155 @@
-"""One run's rows in the store."""
+"""Writing one run. Only the worker that holds the run's claim has a journal."""
 
 import json
 import time
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 
-from structgen.job.job import digest
-from structgen.records import Record
-from structgen.store.database import Database
+from structgen.errors import StructgenError
+from structgen.records import InputRow, Record, digest, sureness
+from structgen.settings import Limits
+from structgen.store.claim import Claim
+from structgen.store.room import make_room
+from structgen.store.stored import StoredRun
 
-_PAGE = 512
+_BATCH = 2_000
+_STOP_POLL_SECONDS = 0.25
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Journal:
-    """Leaving its `with` block without an error marks a complete run as finished: the next one starts afresh."""
+    """With `retry_failed`, failed rows count as not done. Each stays in the store until its new answer replaces it."""
 
-    def __init__(self, database: Database, number: int) -> None:
-        self._database = database
-        self._number = number
-        with database.read() as connection:
-            self.id, owner, engine, self.total, self.done_before, self.round, reuses = connection.execute(
-                "SELECT id, owner, engine, total, done, round, reuses FROM runs WHERE number = ?", (number,)
-            ).fetchone()
+    def __init__(self, run: StoredRun, limits: Limits, retry_failed: bool = False) -> None:
+        self.run, self._limits, self._retry_failed = run, limits, retry_failed
+        self._claim = Claim(run.database, run.id)
+        self._claim.take()
+        try:
+            self.round = run.get("round") + retry_failed
+            run.set(claimed=True, stop=False, finished=False, error=None, round=self.round, updated=time.time())
+            self._owner = run.get("owner")
+            self._scope = digest(self._owner, run.get("engine"))
+            self._earliest = 0 if run.get("reuses") else run.number
+            self._checked = self._checked_failures() if retry_failed else set()
+            self.done_before = run.get("valid") + len(self._checked) if retry_failed else run.get("done")
+        except BaseException:
+            self._claim.release()
+            raise
         self.added = 0
-        self._scope = digest(owner, engine)
-        self._earliest = 0 if reuses else number
-        self._pending: list[tuple[int, int, bool, bytes | None, str]] = []
-        self._stored = stored_records(database, number) if self.done_before else iter(())
+        self._pending: dict[int, tuple[int, int, int, bool, float, bytes | None, str] | None] = {}
+        self._stored = self.kept()
         self._ahead = next(self._stored, None)
+        self._started = self._polled = time.monotonic()
+
+    def add_inputs(self, recipe: str, rows: Iterable[InputRow]) -> None:
+        """Keep the recipe and each row once. Batches keep the store free for others while a long table goes in."""
+        if self.run.get("has_rows"):
+            return
+        self._insert("INSERT OR IGNORE INTO recipes VALUES (?, ?)", [(self.run.number, recipe)], len(recipe))
+        encoded = (
+            (self.run.number, index, _encode(row.cells), _encode(row[1:]) if row.shown or row.fault else None)
+            for index, row in enumerate(rows)
+        )
+        while batch := list(islice(encoded, _BATCH)):
+            self._insert("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)", batch, sum(len(row[2]) for row in batch))
+        self.run.set(has_rows=True)
+
+    def kept(self) -> Iterator[tuple[int, Record]]:
+        """The records from before that are not to be asked again."""
+        for position, record in self.run.records() if self.done_before else ():
+            if not self._retry_failed or record["status"] == "valid" or position in self._checked:
+                yield position, record
 
     def stored(self, position: int) -> Record | None:
-        """The record from before this resumption. Positions must be asked for in rising order."""
+        """One of `kept`. Positions must be asked for in rising order."""
         while self._ahead and self._ahead[0] < position:
             self._ahead = next(self._stored, None)
         return self._ahead[1] if self._ahead and self._ahead[0] == position else None
 
     def reusable(self, key: bytes) -> Record | None:
-        """The same owner's latest valid answer to the same greedy request."""
-        with self._database.read() as connection:
+        """The same owner's latest valid answer to the same greedy request. It has no input."""
+        with self.run.database.read() as connection:
             found = connection.execute(
                 "SELECT record FROM records WHERE reuse = ? AND +run >= ? ORDER BY rowid DESC LIMIT 1",
-                (self._reuse(key), self._earliest),
+                (self._reuse_key(key), self._earliest),
             ).fetchone()
-        return _decode(self._database, found[0]) if found else None
+        return found and self.run.database.decode(found[0])
+
+    def cached(self, key: bytes) -> bytes | None:
+        with self.run.database.read() as connection:
+            query = "SELECT value FROM cache WHERE key = ?"
+            found = connection.execute(query, (digest(self._owner, key),)).fetchone()
+        return found and found[0]
+
+    def cache(self, values: dict[bytes, bytes]) -> None:
+        """Keep what is costly to compute, for this owner's later runs. It is deleted with this run."""
+        entries = [(digest(self._owner, key), self.run.number, value) for key, value in values.items()]
+        self._insert("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", entries, sum(map(len, values.values())))
 
     def add(self, position: int, record: Record, key: bytes | None) -> None:
         self.added += 1
-        valid = record["status"] == "valid"
-        self._pending.append((self._number, position, valid, key and self._reuse(key), json.dumps(record)))
+        text = _encode({name: value for name, value in record.items() if name != "input"})
+        valid, reuse = record["status"] == "valid", key and self._reuse_key(key)
+        self._pending[position] = (self.run.number, position, record["row"], valid, sureness(record), reuse, text)
+
+    def remove(self, position: int) -> None:
+        self.added -= 1
+        self._pending[position] = None
 
     def commit(self) -> None:
         if not self._pending:
             return
-        pending, self._pending = self._pending, []
-        with self._database.write() as connection:
-            connection.executemany("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?)", pending)
-            connection.execute("UPDATE runs SET updated = ? WHERE number = ?", (time.time(), self._number))
-        self._database.make_room(keep=self._number)
+        pending, self._pending = self._pending, {}
+        number, added = self.run.number, list(filter(None, pending.values()))
+        with self.run.database.write() as connection:
+            earlier = "FROM records WHERE run = ? AND position IN (SELECT value FROM json_each(?))"
+            values = (number, _encode(list(pending)))
+            if removed := connection.execute(f"SELECT valid, length(record) {earlier}", values).fetchall():
+                connection.execute(f"DELETE {earlier}", values)
+            connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", added)
+            connection.execute(
+                "UPDATE runs SET done = done + ?, valid = valid + ?, bytes = bytes + ?, revision = revision + ?, "
+                "rate = ?, updated = ? WHERE number = ?",
+                (
+                    len(added) - len(removed),
+                    sum(one[3] for one in added) - sum(valid for valid, _ in removed),
+                    sum(len(one[6]) for one in added) - sum(size for _, size in removed),
+                    len(pending),
+                    self.added / max(time.monotonic() - self._started, 1e-3),
+                    time.time(),
+                    number,
+                ),
+            )
+        make_room(self.run.database, self._limits, self._owner, keep=number)
 
-    def _reuse(self, key: bytes) -> bytes:
+    def stop_requested(self) -> bool:
+        """Whether someone, in any process, has asked this run to stop."""
+        if time.monotonic() - self._polled < _STOP_POLL_SECONDS:
+            return False
+        self._polled = time.monotonic()
+        return bool(self.run.get("stop"))
+
+    def close(self, delivered: bool, error: str | None = None) -> None:
+        """A complete run that was delivered is finished: the same job then starts a new one."""
+        try:
+            # A full disk or a deleted run has been reported already, and the claim lapses in any case.
+            with suppress(StructgenError):
+                finished = delivered and self.run.get("done >= total")
+                self.run.set(claimed=False, finished=finished, error=error)
+        finally:
+            self._claim.release()
+
+    def _insert(self, statement: str, entries: list, size: int) -> None:
+        with self.run.database.write() as connection:
+            connection.executemany(statement, entries)
+            connection.execute("UPDATE runs SET bytes = bytes + ? WHERE number = ?", (size, self.run.number))
+        make_room(self.run.database, self._limits, self._owner, keep=self.run.number)
+
+    def _checked_failures(self) -> set[int]:
+        with self.run.database.read() as connection:
+            query = "SELECT position FROM checks JOIN records USING (run, position) WHERE run = ? AND NOT valid"
+            return {position for (position,) in connection.execute(query, (self.run.number,))}
+
+    def _reuse_key(self, key: bytes) -> bytes:
         return digest(self._scope, key)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, *details: object) -> None:
-        if kind is None:
-            with self._database.write() as connection:
-                connection.execute("UPDATE runs SET finished = done >= total WHERE number = ?", (self._number,))
-
-
-def stored_records(database: Database, number: int) -> Iterator[tuple[int, Record]]:
-    """A run's records with their positions, in order. The connection is free between pages."""
-    after = -1
-    while True:
-        with database.read() as connection:
-            page = connection.execute(
-                "SELECT position, record FROM records WHERE run = ? AND position > ? ORDER BY position LIMIT ?",
-                (number, after, _PAGE),
-            ).fetchall()
-        if not page:
-            return
-        for after, text in page:
-            yield after, _decode(database, text)
-
-
-def _decode(database: Database, text: str) -> Record:
-    try:
-        record = json.loads(text)
-        if Record.__required_keys__ <= record.keys():
-            return record
-    except (ValueError, TypeError, AttributeError):
-        pass
-    raise database.damaged("a stored row cannot be read")

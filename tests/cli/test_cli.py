@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from structgen.cli import main, running
+from structgen.cli import main
 from structgen.engines.base import Answer
 from structgen.errors import EngineError
+from structgen.run import host
 from tests.conftest import SMALL_MODEL
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, SOURCE, asked, person
@@ -30,7 +31,7 @@ def serve(monkeypatch):
     def start(reply=person):
         requests = []
         engine = lambda *_: FakeEngine(lambda request: requests.append(request) or reply(request))  # noqa: E731
-        monkeypatch.setattr(running, "open_engine", engine)
+        monkeypatch.setattr(host, "start_engine", engine)
         return requests
 
     return start
@@ -109,7 +110,7 @@ def test_a_dead_engine_keeps_the_finished_rows(serve, capsys):
     ],
 )
 def test_refused_input_exits_2_before_an_engine_opens(flags, message, monkeypatch, capsys):
-    monkeypatch.setattr(running, "open_engine", None)
+    monkeypatch.setattr(host, "start_engine", None)
     assert main(JOB + flags) == 2
     assert message in capsys.readouterr().err
 

@@ -191,7 +191,7 @@ def test_fields():
     assert {field.name: field.kind for field in output_fields(Tree)} == {"Size": "number", "parent": "json"}
     document = '{"type": "object", "properties": {"a": {"type": ["integer", "null"]}}}'
     assert output_fields(structgen.load_schema(document)) == [OutputField(("a",), "integer", nullable=True)]
-    assert output_fields(structgen.load_schema('{"type": "array"}')) == [((), "json")]
+    assert [field[:2] for field in output_fields(structgen.load_schema('{"type": "array"}'))] == [((), "json")]
 
 
 SHOP = {
@@ -225,7 +225,7 @@ def test_an_earlier_run_gives_examples(tmp_path):
         (SHOP | {"GOLD_OPEN": "maybe"}, 'Example 1: "open"'),
         (SHOP | {"gold_title": "Invented"}, "does not occur"),
         (SHOP | {"gold_tags": "[" * 100 + "]" * 100}, "nested"),
-        ({"name": "x", "title": "y"}, "Add the columns gold_title"),
+        ({"name": "x", "heading": "y"}, "Add the columns gold_title"),
         ({"text": "x", "gold_title": "x"}, "no such column"),
     ],
 )

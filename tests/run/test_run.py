@@ -34,6 +34,7 @@ def test_a_record():
         "error": None,
         "warnings": [],
         "raw": '{"name": "Ann", "age": 3}',
+        "model": "fake",
     }
 
 
@@ -70,10 +71,10 @@ def test_each_fault_costs_one_row(monkeypatch):
         return faults.get(asked(request)) or person(request)
 
     monkeypatch.setenv("STRUCTGEN_MAX_PROMPT_CHARS", "1000")
-    records, _ = generate(["a", "refused", "cut", "stopped", "wrong", "x" * 1000, "\ud800", "b"], reply)
-    statuses = ["valid", "error", "truncated", "truncated", "invalid", "error", "error", "valid"]
+    records, _ = generate(["a", "refused", "cut", "stopped", "wrong", "x" * 1000, "b"], reply)
+    statuses = ["valid", "error", "truncated", "truncated", "invalid", "error", "valid"]
     assert [record["status"] for record in records] == statuses
-    reasons = ["Too long.", "max_new_tokens", "stop string", '"name"', "past the limit", "half of a character"]
+    reasons = ["Too long.", "max_new_tokens", "stop string", '"name"', "past the limit"]
     for record, reason in zip(records[1:-1], reasons, strict=True):
         assert reason in record["error"]
         assert record["output"] is None

@@ -1,6 +1,7 @@
 """A small job for tests of the core."""
 
 import json
+import time
 
 from pydantic import BaseModel
 
@@ -20,3 +21,11 @@ def asked(request):
 
 def person(request):
     return json.dumps({"name": asked(request), "age": len(asked(request))})
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition never held."
+        time.sleep(0.02)
+    return value

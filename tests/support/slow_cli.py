@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from structgen.cli import main, running
+from structgen.cli import main
+from structgen.run import host
 from tests.support.fake import FakeEngine
 from tests.support.jobs import asked, person
 
@@ -13,5 +14,5 @@ with Path(sys.argv[1]).open("a", buffering=1) as log:
         print(asked(request), file=log)
         return person(request)
 
-    running.open_engine = lambda *arguments: FakeEngine(reply, delay=0.002)
+    host.start_engine = lambda *arguments: FakeEngine(reply, delay=0.002)
     sys.exit(main(sys.argv[2:]))

@@ -3,9 +3,10 @@ import threading
 import pytest
 
 from structgen.errors import EngineError
-from structgen.ui.host import EngineHost
+from structgen.run.host import EngineHost
+from structgen.settings import load_settings
 from tests.support.fake import FakeEngine
-from tests.ui.site import character, until
+from tests.support.jobs import person, until
 
 
 def test_progress_shows_while_the_model_loads_and_waiting_can_be_cancelled():
@@ -14,9 +15,9 @@ def test_progress_shows_while_the_model_loads_and_waiting_can_be_cancelled():
     def opener(progress):
         progress("Downloading", 0.25)
         loaded.wait(60)
-        return FakeEngine(character)
+        return FakeEngine(person)
 
-    host = EngineHost(opener, 1)
+    host = EngineHost(load_settings(), opener)
     until(lambda: host.status() == {"state": "loading", "message": "Downloading", "share": 0.25})
     threading.Timer(0.05, cancel.set).start()
     assert host.wait(cancel) is None
@@ -27,7 +28,7 @@ def test_progress_shows_while_the_model_loads_and_waiting_can_be_cancelled():
 
 
 def test_only_a_failed_engine_restarts():
-    outcomes = [EngineError("No GPU memory."), FakeEngine(character), FakeEngine(character)]
+    outcomes = [EngineError("No GPU memory."), FakeEngine(person), FakeEngine(person)]
     _, first, second = outcomes
 
     def opener(progress):
@@ -35,7 +36,7 @@ def test_only_a_failed_engine_restarts():
             raise outcome
         return outcome
 
-    host = EngineHost(opener, 1)
+    host = EngineHost(load_settings(), opener)
     with pytest.raises(EngineError, match="No GPU memory"):
         host.wait(threading.Event())
     host.restart()
