@@ -1,18 +1,29 @@
-"""Rows in from files, pasted text and Python; records out to files. Importing it loads no heavy library."""
+"""Rows in from files, documents, pasted text and Python; records out to files. Importing it loads no heavy library."""
 
+from structgen.tables.documents import DOCUMENT_FORMATS
+from structgen.tables.files import INPUT_FORMATS, list_sheets, open_table, read_table
 from structgen.tables.layout import Layout
-from structgen.tables.read import as_table, open_table, parse_pasted, read_table
+from structgen.tables.objects import as_table
+from structgen.tables.pasted import parse_pasted
+from structgen.tables.results import flatten_records, label_results
+from structgen.tables.split import split_table
 from structgen.tables.table import Table
 from structgen.tables.write import FORMATS, check_output, write_records
 
 __all__ = [
+    "DOCUMENT_FORMATS",
     "FORMATS",
+    "INPUT_FORMATS",
     "Layout",
     "Table",
     "as_table",
     "check_output",
+    "flatten_records",
+    "label_results",
+    "list_sheets",
     "open_table",
     "parse_pasted",
     "read_table",
+    "split_table",
     "write_records",
 ]

@@ -57,3 +57,14 @@ def as_text(value: Any) -> str:
 
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
+
+
+def escape_surrogates(value: Any) -> Any:
+    """Spell a lone surrogate as its escape. Input with one is refused, but a run in an older store may hold one."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list):
+        return [escape_surrogates(item) for item in value]
+    if isinstance(value, dict):
+        return {escape_surrogates(key): escape_surrogates(item) for key, item in value.items()}
+    return value

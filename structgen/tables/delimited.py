@@ -8,20 +8,22 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from structgen.errors import InputError
-from structgen.tables.grid import Grid, first_rows, from_grid
+from structgen.tables.grid import Grid, Line, first_rows, from_grid
 from structgen.tables.header import filled_cells, find_header
 from structgen.tables.table import Source, Table
 
 # In a tie the first wins, since a comma is the most likely to be part of a cell.
 _SEPARATORS = "\t;|,"
-_ONE_COLUMN = "\udfff"  # no decoded file holds a surrogate
+_ONE_COLUMN = "\uffff"  # a separator that no text holds
 _SAMPLE_LINES = 1_000
 _SAMPLE_CHARS = 1 << 18
 _SEP_LINE = re.compile(r'(?i)"?sep=([^"\r\n])"?[\s,;]*')
 _FENCE = re.compile(r"```[a-z]*\s*")
 
 
-def read_delimited(lines: Iterable[str], source: Source, separators: str = _SEPARATORS) -> Table:
+def read_delimited(
+    lines: Iterable[str], source: Source, header_row: int | None = None, separators: str = _SEPARATORS
+) -> Table:
     # The limit is global to the process. An overlong cell has to be read, so that it fails only its own row.
     csv.field_size_limit(2**31 - 1)
     lines = without_fence(iter(lines))
@@ -33,12 +35,16 @@ def read_delimited(lines: Iterable[str], source: Source, separators: str = _SEPA
             break
     if sample and (declared := _SEP_LINE.fullmatch(sample[0])):
         sample[0], separators = "\n", declared[1]
-    scores = {separator: _fit(sample, separator, source) for separator in separators}
+    if header_row:
+        # What is above a chosen header can be anything, even an open quote.
+        sample[: header_row - 1] = ["\n"] * len(sample[: header_row - 1])
+    trial = Source(source.name, source.limits)  # its notes are dropped
+    scores = {separator: _fit(sample, separator, trial) for separator in separators}
     separator = max(scores, key=lambda separator: scores[separator][0])
     score, spaced = scores[separator]
     if not score:
         separator = _ONE_COLUMN
-    return from_grid(_split(chain(sample, lines), separator, spaced, source), source, separator)
+    return from_grid(_split(chain(sample, lines), separator, spaced, source), source, header_row, separator)
 
 
 def without_fence(lines: Iterator[str]) -> Iterator[str]:
@@ -62,7 +68,7 @@ def _score(grid: Grid) -> tuple[float, list[str]]:
     rows: list[list[str]] = []
     # The sample may end inside a quoted cell, and a wrong separator may see a broken one.
     with contextlib.suppress(InputError):
-        rows.extend(cells for _, cells in first_rows(grid))
+        rows.extend(line.cells for line in first_rows(grid))
     start = find_header(rows)
     above, table = ([row for row in part if filled_cells(row)] for part in (rows[:start], rows[start:]))
     if not table or len(header := table[0]) < 2:
@@ -71,7 +77,8 @@ def _score(grid: Grid) -> tuple[float, list[str]]:
     # One line above "Potter, Harry" is the header of a single column whose cells hold commas, not a title.
     if above and len(above[0]) == 1 and filled_cells(rows[start - 1]):
         prose = all(cell.startswith(" ") for cell in header[1:])
-        if prose or fitting < 0.8 * len(table):
+        footnotes = fitting > 2 and len(table[-1]) == 1
+        if prose or fitting < 0.8 * (len(table) - footnotes):
             return 0, []
     return (fitting + (len(table) - fitting) / 4) / (len(above) + len(table)), header
 
@@ -91,10 +98,13 @@ def _split(lines: Iterable[str], separator: str, spaced: bool, source: Source) -
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=spaced, strict=True):
-                yield number, cells
+                if len(taken) > 1 and _swallows_rows(taken, len(cells), separator, f"line {number}", source):
+                    break
+                yield Line(number, cells)
                 number += len(taken)
                 taken.clear()
-            return
+            else:
+                return
         except csv.Error as error:
             # Spreadsheets leave quotes bare between tabs, and so do people in a plain list.
             if separator not in ("\t", _ONE_COLUMN) and (len(taken) > 1 or "end of data" in str(error)):
@@ -102,10 +112,25 @@ def _split(lines: Iterable[str], separator: str, spaced: bool, source: Source) -
                     f"{source.name}, line {number}: a double quote opens a cell and does not close it. "
                     'Close it, and write a quote inside a quoted cell twice ("").'
                 ) from None
-        yield number, _split_with_stray_quotes(taken[0].rstrip("\r\n"), separator, spaced)
+        yield Line(number, _split_with_stray_quotes(taken[0].rstrip("\r\n"), separator, spaced))
         number += 1
         returned.extendleft(reversed(taken[1:]))
         taken.clear()
+
+
+def _swallows_rows(lines: list[str], width: int, separator: str, place: str, source: Source) -> bool:
+    """Whether a quoted cell of several lines is really a stray quote, closed by another in a later row."""
+    if width < 2 or any(line.count(separator) != width - 1 for line in lines):
+        return False
+    # A cell seldom holds tabs, but an address on two lines often holds a comma.
+    stray = separator == "\t" and len(lines) > 2
+    if (separator == "\t" or len(lines) > 2) and not any("double quote" in note for note in source.notes):
+        outcome = "They are read as rows" if stray else "They are read as one cell; if they are rows, remove the quote"
+        source.notes.append(
+            f"{source.name}, {place}: a double quote opens a cell that runs over {len(lines)} lines, "
+            f"each of which looks like a row. {outcome}."
+        )
+    return stray
 
 
 def _split_with_stray_quotes(line: str, separator: str, spaced: bool) -> list[str]:

@@ -24,11 +24,11 @@ def find_header(rows: Sequence[Cells]) -> int:
         index, above, below = order[place], order[:place], order[place + 1 :]
         header = filled[index]
         last_gap = max((gap for gap in range(index) if gap not in filled), default=-1)
-        if _NUMERIC.fullmatch(header[0]) or not all(_is_preamble(filled[row], header, row < last_gap) for row in above):
+        if is_numeric(header[0]) or not all(_is_preamble(filled[row], header, row < last_gap) for row in above):
             continue
         set_apart = last_gap > above[-1]
         # Years can head columns, but without a plain title above them numbers are more likely data.
-        if any(map(_NUMERIC.fullmatch, header)) and not set_apart and len(filled[above[-1]]) > 1:
+        if any(map(is_numeric, header)) and not set_apart and len(filled[above[-1]]) > 1:
             continue
         # One row with a remark beside it does not turn the list above it into a title.
         wide_below = sum(len(filled[row]) > 1 for row in below) * 2 >= len(below)
@@ -54,6 +54,10 @@ def filled_cells(row: Cells) -> list[str]:
 def is_labels(cells: list[str]) -> bool:
     """Whether cells read as column names do and titles do not: `name`, `gold_area`, `sampling.top_p`."""
     return all(map(_LABEL.fullmatch, cells))
+
+
+def is_numeric(text: str) -> bool:
+    return bool(_NUMERIC.fullmatch(text))
 
 
 def clean_name(name: object) -> str:

@@ -1,59 +1,208 @@
 """The flat table: input columns, one column for each field, then status, error and confidence."""
 
-import contextlib
-from collections.abc import Iterable, Sequence
-from decimal import Decimal, InvalidOperation
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from structgen.errors import InputError, suggestion
 from structgen.records import Kind, OutputField, Record, column_key
+from structgen.tables.cells import escape_surrogates, to_json
+from structgen.tables.column_types import restore
+from structgen.tables.frame import to_frame
 from structgen.tables.header import unused_name
 
 if TYPE_CHECKING:
     import pandas
 
 
-class Layout:
-    """Input columns keep their names. One of ours that an input column already has gets the suffix `_generated`."""
+class _Column(NamedTuple):
+    name: str
+    field: OutputField
+    of_item: bool = False  # whether `field` is one of the exploded list's items
 
-    def __init__(self, input_columns: Iterable[str], fields: Sequence[OutputField]) -> None:
+
+class _Item(NamedTuple):
+    number: int | None = None  # from 1; None in the one row of a record that has no items
+    value: Any = None
+    origin: int | None = None  # its place in the model's list; None if the user added it
+
+
+class Layout:
+    """Input columns keep their names. One of ours that an input column already has gets the suffix `_generated`.
+
+    `types` is the input's `Table.types`. `explode` names a list field, to give a row for each of its items.
+    `checked` adds the columns that say what the user checked and corrected.
+    """
+
+    def __init__(
+        self,
+        input_columns: Iterable[str],
+        fields: Sequence[OutputField],
+        types: Mapping[str, Any] | None = None,
+        explode: str | None = None,
+        checked: bool = False,
+    ) -> None:
         self._inputs = list(input_columns)
-        self._fields = list(fields)
-        self._names = [field.name for field in fields]
-        own = _distinct([*self._names, "_status", "_error", *(f"_confidence.{n}" for n in self._names)], self._inputs)
-        count = len(self._fields)
-        self.header = self._inputs + own
-        self.field_columns = dict(zip(self._names, own[:count], strict=True))
-        self.status_column, self.error_column = own[count : count + 2]
-        self.confidence_columns = dict(zip(self._names, own[count + 2 :], strict=True))
-        # None for an input column, whose type is that of its cells.
+        self._list = None if explode is None else _list_field(explode, fields)
+        self._columns: list[_Column] = []
+        for field in fields:
+            if field is self._list:
+                self._columns += [_Column(item_column(field, part), part, True) for part in field.items]
+            else:
+                self._columns.append(_Column(field.name, field))
+        names = [column.name for column in self._columns]
+        states: dict[str, Kind] = {"_item": "integer"} if self._list else {}
+        states |= {"_status": "text", "_error": "text"}
+        if checked:
+            states |= {"_checked": "boolean", "_corrected": "text"}
+
+        own = _distinct([*names, *states, *(f"_confidence.{name}" for name in names)], self._inputs)
+        self.header: list[str] = escape_surrogates(self._inputs + own)
+        self.field_columns = dict(zip(names, own, strict=False))
+        state_columns = dict(zip(states, own[len(names) :], strict=False))
+        self.status_column, self.error_column = state_columns["_status"], state_columns["_error"]
+        self.checked_column, self.corrected_column = state_columns.get("_checked"), state_columns.get("_corrected")
+        self.confidence_columns = dict(zip(names, own[len(names) + len(states) :], strict=True))
+
+        # None for an input column, whose kind is that of its cells.
         self.kinds: list[Kind | None] = [None] * len(self._inputs)
-        self.kinds += [field.kind for field in fields]
-        self.kinds += ["text", "text"]
-        self.kinds += ["number"] * count
-        self._decimals = [place for place, kind in enumerate(self.kinds) if kind == "decimal"]
+        self.kinds += [*(column.field.kind for column in self._columns), *states.values()]
+        self.kinds += ["number"] * len(names)
+        self.types: list[dict[str, str]] = [(types or {}).get(name, {}) for name in self._inputs]
+        self.types += [_column_type(column.field) for column in self._columns]
+        self.types += [{}] * (len(states) + len(names))
+
+    def rows(self, record: Record) -> list[list[Any]]:
+        """The record's rows, each with one plain JSON value for each column of `header`."""
+        return [self._row(record, item) for item in self._items(record)]
 
     def flatten(self, record: Record) -> list[Any]:
-        """One plain JSON value for each column of `header`."""
-        output = record["output"]
-        return [
-            *map(record["input"].get, self._inputs),
-            *[field.pick(output) for field in self._fields],
-            record["status"],
-            record["error"],
-            *map(record["confidence"].get, self._names),
+        """The first of `rows`, which without `explode` is the only one."""
+        return self.rows(record)[0]
+
+    def typed(self, cells: list[Any]) -> list[Any]:
+        """One of `rows`, with dates, times and decimals in their Python types."""
+        return [restore(cell, kind) if kind else cell for cell, kind in zip(cells, self.types, strict=True)]
+
+    def marks(self, record: Record, doubtful: Iterable[str]) -> list[dict[int, str]]:
+        """For each of `rows`, the places of the cells that are "corrected" or "doubtful"."""
+        doubts = set(doubtful)
+        if self._list and self._list.name in doubts:
+            doubts |= self._least_sure(record, self._list)
+        rows = []
+        for item in self._items(record):
+            corrected, marks = self._corrected(record, item), {}
+            for place, (name, field, of_item) in enumerate(self._columns, len(self._inputs)):
+                if name in corrected:
+                    marks[place] = "corrected"
+                elif (f"{self._list.name}.{item.origin}.{field.name}" if self._list and of_item else name) in doubts:
+                    marks[place] = "doubtful"
+            rows.append(marks)
+        return rows
+
+    def frame(self, records: Iterable[Record], index: Any = None) -> "pandas.DataFrame":
+        """`index` is the input's `Table.index`. Each row gets the label of the input row that it answers."""
+        origins = []
+
+        def rows() -> Iterator[list[Any]]:
+            for record in records:
+                for cells in self.rows(record):
+                    origins.append(record["row"])
+                    yield self.typed(cells)
+
+        frame = to_frame(self.header, rows(), self.kinds)
+        if index is not None:
+            frame.index = index.take(origins)
+        return frame
+
+    def _row(self, record: Record, item: _Item) -> list[Any]:
+        cells = list(map(record["input"].get, self._inputs))
+        cells += [field.pick(item.value if of_item else record["output"]) for _, field, of_item in self._columns]
+        if self._list:
+            cells.append(item.number)
+        cells += [record["status"], record["error"]]
+        if self.checked_column:
+            cells += [record.get("checked", False), ", ".join(self._corrected(record, item)) or None]
+        of_items = self._item_confidence(record)
+        sureness = of_items[item.origin] if item.origin is not None and item.origin < len(of_items) else {}
+        cells += [(sureness if of_item else record["confidence"]).get(f.name) for _, f, of_item in self._columns]
+        return escape_surrogates(cells)
+
+    def _items(self, record: Record) -> list[_Item]:
+        items = self._list.pick(record["output"]) if self._list else None
+        if not self._list or not items:
+            return [_Item()]
+        origins: Mapping[int, int] = {place: place for place in range(len(items))}
+        if self._list.name in record.get("corrected", ()):
+            origins = _line_up(self._list.pick(record.get("model_output")) or [], items, self._list.items)
+        return [_Item(place + 1, value, origins.get(place)) for place, value in enumerate(items)]
+
+    def _corrected(self, record: Record, item: _Item) -> list[str]:
+        """The names of this row's corrected columns. A list's own name stands for items that were removed."""
+        names = list(record.get("corrected", ()))
+        if not self._list or self._list.name not in names:
+            return names
+        before = self._list.pick(record.get("model_output")) or []
+        if item.number and len(self._list.pick(record["output"])) >= len(before):
+            names.remove(self._list.name)
+        for name, field, of_item in self._columns if item.number else ():
+            changed = of_item and (item.origin is None or field.pick(before[item.origin]) != field.pick(item.value))
+            if changed and name not in names:
+                names.append(name)
+        return names
+
+    def _item_confidence(self, record: Record) -> list[dict[str, float | None]]:
+        return record.get("item_confidence", {}).get(self._list.name, []) if self._list else []
+
+    def _least_sure(self, record: Record, list_field: OutputField) -> set[str]:
+        cells = [
+            (sureness, f"{list_field.name}.{place}.{name}")
+            for place, item in enumerate(self._item_confidence(record))
+            for name, sureness in item.items()
+            if sureness is not None
         ]
+        return {min(cells)[1]} if cells else set()
 
-    def typed(self, record: Record) -> list[Any]:
-        """As `flatten`, but decimal fields are `Decimal`."""
-        cells = self.flatten(record)
-        for place in self._decimals:
-            if cells[place] is not None:
-                with contextlib.suppress(InvalidOperation):
-                    cells[place] = Decimal(str(cells[place]))
-        return cells
 
-    def frame(self, records: Iterable[Record]) -> "pandas.DataFrame":
-        return to_frame(self.header, map(self.typed, records), self.kinds)
+def item_column(list_field: OutputField, part: OutputField) -> str:
+    """`items.what` for a field of an item, and `items` where the items are plain values."""
+    return ".".join((list_field.name, *part.path))
+
+
+def _list_field(name: str, fields: Sequence[OutputField]) -> OutputField:
+    lists = {field.name: field for field in fields if field.items}
+    if name in lists:
+        return lists[name]
+    fix = f"The list fields are {', '.join(lists):.300}." if lists else "The schema has no list field."
+    raise InputError(f'"{name!s:.60}" is not a list field, so it has no items. {fix}{suggestion(str(name), lists)}')
+
+
+def _column_type(field: OutputField) -> dict[str, str]:
+    if field.kind == "decimal":
+        return {"type": "decimal"}
+    return {"type": field.format} if field.format in ("date", "time", "date-time") else {}
+
+
+def _line_up(before: list[Any], after: list[Any], parts: Sequence[OutputField]) -> dict[int, int]:
+    """For each item of a corrected list that the user did not add, its place in the model's list."""
+
+    def alike(old: int, new: int) -> int:
+        return sum(part.pick(before[old]) == part.pick(after[new]) for part in parts)
+
+    origins = {}
+    matcher = SequenceMatcher(None, list(map(to_json, before)), list(map(to_json, after)), autojunk=False)
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        olds, news = range(old_start, old_end), range(new_start, new_end)
+        if len(olds) == len(news):
+            origins.update(zip(news, olds, strict=True))
+            continue
+        # Items were edited beside others that were added or removed, so the most alike are paired first.
+        taken = set()
+        for shared, old, new in sorted((-alike(old, new), old, new) for old in olds for new in news):
+            if shared and old not in taken and new not in origins:
+                origins[new] = old
+                taken.add(old)
+    return origins
 
 
 def _distinct(names: list[str], inputs: list[str]) -> list[str]:
@@ -64,29 +213,3 @@ def _distinct(names: list[str], inputs: list[str]) -> list[str]:
         if column_key(name) not in taken:
             free[place] = unused_name(name, taken)
     return [free.get(place) or unused_name(f"{name}_generated", taken) for place, name in enumerate(names)]
-
-
-def to_frame(header: list[str], rows: Iterable[list[Any]], kinds: Sequence[Kind | None]) -> "pandas.DataFrame":
-    import pandas
-
-    columns = list(zip(*rows, strict=True)) or [()] * len(header)
-    series = {}
-    for name, values, kind in zip(header, columns, kinds, strict=True):
-        try:
-            series[name] = pandas.Series(list(values), dtype=_dtype(values, kind))
-        except UnicodeEncodeError:  # Arrow-backed text cannot hold a lone surrogate
-            series[name] = pandas.Series(list(values), dtype=object)
-    return pandas.DataFrame(series)
-
-
-def _dtype(values: Sequence[Any], kind: Kind | None) -> str | None:
-    """Left to itself, pandas turns integers with a gap into floats. None leaves text to pandas."""
-    types = set(map(type, values)) - {type(None)}
-    largest = max((abs(value) for value in values if type(value) is int), default=0)
-    if types == {bool} or (not types and kind == "boolean"):
-        return "boolean"
-    if types <= {int, float} and (float in types or kind == "number"):
-        return "float64" if largest <= 2**53 else "object"
-    if types == {int} or (not types and kind == "integer"):
-        return "Int64" if largest < 2**63 else "object"
-    return None if types == {str} else "object"

@@ -4,33 +4,85 @@ import codecs
 import contextlib
 import csv
 import os
-import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from structgen.errors import InputError, StorageError
 from structgen.records import Record
 from structgen.tables.cells import as_text, to_json
+from structgen.tables.csv_guard import needs_guard
 from structgen.tables.layout import Layout
-from structgen.tables.parquet import write_parquet
-from structgen.tables.xlsx_write import write_xlsx
+from structgen.tables.parquet_write import write_parquet
+from structgen.tables.xlsx_write import About, Doubtful, write_xlsx
 
-_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
-_NEGATIVE = re.compile(r"-([0-9]+([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+FORMATS = ("csv", "xlsx", "json", "jsonl", "parquet")
 
-Writer = Callable[[Iterable[Record], IO[bytes], Layout], None]
+T = TypeVar("T")
 
 
-def _write_jsonl(records: Iterable[Record], file: IO[bytes], layout: Layout) -> None:
+def write_records(
+    records: Iterable[Record],
+    target: str | os.PathLike[str] | IO[bytes],
+    layout: Layout,
+    about: About | None = None,
+    doubtful: Doubtful | None = None,
+    exact: bool = False,
+    format: str | None = None,
+) -> list[str]:
+    """Write to a path, in the format that its ending names, or to a stream. Returns notes for the user.
+
+    `about` fills a workbook's second sheet, and `doubtful` names a record's fields to shade there. With `exact`,
+    CSV has no guard against formulas.
+    """
+
+    def write(records: Iterable[Record], file: IO[bytes], kind: str) -> list[str]:
+        if kind == "csv":
+            return _write_csv(records, file, layout, exact)
+        if kind == "xlsx":
+            return write_xlsx(records, file, layout, about, doubtful)
+        if kind == "parquet":
+            write_parquet(records, file, layout)
+        else:
+            _write_json(records, file, lines=kind == "jsonl")
+        return []
+
+    if not isinstance(target, str | os.PathLike):
+        if format not in (*FORMATS, None):
+            raise InputError(f'The format "{format!s:.40}" is not known. Use one of {", ".join(FORMATS)}.')
+        notes = write(_flushing(records, target), target, format or "jsonl")
+        target.flush()
+        return notes
+
+    path = Path(target).expanduser()
+    kind = _format(path)
+    upstream: list[OSError] = []
+
+    def watched() -> Iterator[Record]:
+        try:
+            yield from records
+        except OSError as error:
+            upstream.append(error)
+            raise
+
+    return _write(path, lambda draft: write(watched(), draft, kind), upstream)
+
+
+def _flushing(records: Iterable[Record], stream: IO[bytes]) -> Iterator[Record]:
+    """The next program in a pipe gets each row as soon as it is written."""
     for record in records:
-        file.write(_json(record) + b"\n")
+        yield record
+        stream.flush()
 
 
-def _write_json(records: Iterable[Record], file: IO[bytes], layout: Layout) -> None:
+def _write_json(records: Iterable[Record], file: IO[bytes], lines: bool) -> None:
+    if lines:
+        for record in records:
+            file.write(_json(record) + b"\n")
+        return
     file.write(b"[")
     for number, record in enumerate(records):
         file.write((b",\n" if number else b"\n") + _json(record))
@@ -43,31 +95,32 @@ def _json(record: Record) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _write_csv(records: Iterable[Record], file: IO[bytes], layout: Layout) -> None:
-    writer = csv.writer(codecs.getwriter("utf-8")(file, "backslashreplace"))
-    writer.writerow(map(_csv_cell, layout.header))
-    writer.writerows(map(_csv_cell, layout.flatten(record)) for record in records)
+def _write_csv(records: Iterable[Record], file: IO[bytes], layout: Layout, exact: bool) -> list[str]:
+    guarded = 0
 
+    def cell(value: Any) -> Any:
+        nonlocal guarded
+        if not isinstance(value, str):
+            return value if type(value) in (int, float) else as_text(value)
+        if exact or not needs_guard(value):
+            return value
+        guarded += 1
+        return "'" + value
 
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) and not _NEGATIVE.fullmatch(value) else value
-    return value if type(value) in (int, float) else as_text(value)
-
-
-_WRITERS: dict[str, Writer] = {
-    "csv": _write_csv,
-    "xlsx": write_xlsx,
-    "json": _write_json,
-    "jsonl": _write_jsonl,
-    "parquet": write_parquet,
-}
-FORMATS = tuple(_WRITERS)
+    writer = csv.writer(codecs.getwriter("utf-8")(file))
+    writer.writerow(map(cell, layout.header))
+    writer.writerows(map(cell, row) for record in records for row in layout.rows(record))
+    if not guarded:
+        return []
+    return [
+        f"{guarded:,} {'cell starts' if guarded == 1 else 'cells start'} with =, +, - or @, and got a ' in front so "
+        "that no spreadsheet runs it as a formula. For the text unchanged, choose xlsx or the exact CSV."
+    ]
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse before a run what would fail, or do harm, after it."""
-    _writer(Path(path))
+    _format(Path(path))
     check_target(Path(path), inputs)
 
 
@@ -89,33 +142,19 @@ def check_target(path: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
         raise InputError(f"The output {path} cannot be written: {error.strerror}. Choose another place.") from None
 
 
-def write_records(records: Iterable[Record], path: str | os.PathLike[str], layout: Layout) -> None:
-    path = Path(path).expanduser()
-    write = _writer(path)
-    upstream: list[OSError] = []
-
-    def watched() -> Iterator[Record]:
-        try:
-            yield from records
-        except OSError as error:
-            upstream.append(error)
-            raise
-
-    _write(path, lambda draft: write(watched(), draft, layout), upstream)
-
-
 def write_text(text: str, path: Path) -> None:
     _write(path.expanduser(), lambda draft: draft.write(text.encode()), [])
 
 
-def _write(path: Path, fill: Callable[[IO[bytes]], object], upstream: list[OSError]) -> None:
+def _write(path: Path, fill: Callable[[IO[bytes]], T], upstream: list[OSError]) -> T:
     """`upstream` gets the errors that are not this file's."""
     target = _target(path)
     try:
         # The draft has no name while the records arrive, which can take hours, so even a kill leaves nothing behind.
         with tempfile.TemporaryFile(dir=target.parent) as draft:
-            fill(draft)
+            result = fill(draft)
             _publish(draft, target)
+            return result
     except OSError as error:
         if upstream:
             raise upstream[0] from None
@@ -145,9 +184,9 @@ def _target(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _writer(path: Path) -> Writer:
-    writer = _WRITERS.get(path.suffix.lower().removeprefix("."))
-    if writer is None:
+def _format(path: Path) -> str:
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in FORMATS:
         endings = ", ".join(f".{ending}" for ending in FORMATS)
         raise InputError(f"The output {path.name} has no ending that names a format. End it in one of {endings}.")
-    return writer
+    return kind

@@ -3,35 +3,64 @@
 import datetime
 import re
 import warnings
-import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
-from structgen.errors import InputError, StructgenError
+from structgen.errors import InputError, StructgenError, suggestion
+from structgen.records import column_key
 from structgen.tables.cells import plain
-from structgen.tables.grid import Grid, from_grid
+from structgen.tables.grid import Grid, Line, from_grid
 from structgen.tables.header import SAMPLE_ROWS, filled_cells, is_labels
 from structgen.tables.table import Source, Table
-from structgen.tables.xlsx_write import SHEET_ROWS
+from structgen.tables.xlsx_write import ABOUT, LONG_CELLS, LONG_CELLS_HEADER, SHEET_ROWS
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _NOTES = re.compile(r"(?i)notes?|read ?me|cover|about|info|instructions?|contents|legend")
+_HEADING = re.compile(r"(\S+ ){0,2}\S*[^\s.:!]")
+# openpyxl's streaming reader reports none of these three.
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
+_HIDDEN = re.compile(rb'<(?:\w+:)?(row|col) [^<>]*hidden="(?:1|true)"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+
+Merges = dict[int, dict[int, int]]  # by first row and place, the last row of a merged cell
 
 
-def read_xlsx(file: IO[bytes], source: Source) -> Table:
-    import openpyxl
+def read_xlsx(file: IO[bytes], source: Source, sheet_name: str | None, header_row: int | None) -> Table:
+    with _open(file, source) as book:
+        sheet = _choose_sheet(book, source) if sheet_name is None else _named_sheet(book, sheet_name, source)
+        grid = _fill_merged(_grid(sheet), _scan(sheet, source))
+        table = from_grid(_restore_long_cells(grid, book, sheet.title), source, header_row)
+        table.sheets, table.sheet = [other.title for other in book.worksheets], sheet.title
+        return table
+
+
+def sheet_names(file: IO[bytes], source: Source) -> list[str]:
+    with _open(file, source) as book:
+        return [sheet.title for sheet in book.worksheets]
+
+
+@contextmanager
+def _open(file: IO[bytes], source: Source) -> Iterator[Any]:
+    """As `load_workbook`, but without fonts, fills and properties, where openpyxl refuses much that Excel accepts."""
+    from openpyxl.reader.excel import ExcelReader
 
     try:
-        with zipfile.ZipFile(file) as archive, warnings.catch_warnings():
+        reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+        with reader.archive as archive, warnings.catch_warnings():
             # zipfile never unpacks more than a member declares, so the declared sizes can be trusted.
             source.check_unpacked(sum(member.file_size for member in archive.infolist()))
-            # openpyxl warns of each style and extension that it would lose in saving.
+            # openpyxl warns of each extension that it would lose in saving.
             warnings.filterwarnings("ignore", module="openpyxl")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheet = _choose_sheet(book.worksheets, source)
-            _note_uncalculated(archive.open(sheet._worksheet_path), source)
-            return from_grid(_grid(sheet), source)
+            reader.read_manifest()
+            reader.read_strings()
+            reader.read_workbook()
+            if "xl/styles.xml" in archive.namelist():
+                _read_number_formats(archive.read("xl/styles.xml"), reader.wb)
+            reader.read_worksheets()
+            yield reader.wb
     except StructgenError:
         raise
     # A damaged workbook raises whatever its zip, XML or number parser does.
@@ -41,24 +70,49 @@ def read_xlsx(file: IO[bytes], source: Source) -> Table:
         ) from None
 
 
-def _choose_sheet(sheets: list[Any], source: Source) -> Any:
+def _read_number_formats(xml: bytes, book: Any) -> None:
+    from openpyxl.styles.stylesheet import Stylesheet
+    from openpyxl.xml.functions import fromstring
+
+    root: Any = fromstring(xml)
+    root[:] = root.findall("{*}numFmts") + root.findall("{*}cellXfs")
+    for style in root.findall("{*}cellXfs/*"):
+        del style[:]
+    styles: Any = Stylesheet.from_tree(root)
+    if styles.cell_styles:
+        book._cell_styles, book._number_formats = styles.cell_styles, styles.number_formats
+        book._date_formats, book._timedelta_formats = styles.date_formats, styles.timedelta_formats
+
+
+def _named_sheet(book: Any, name: str, source: Source) -> Any:
+    for sheet in book.worksheets:
+        if column_key(sheet.title) == column_key(name):
+            return sheet
+    titles = [sheet.title for sheet in book.worksheets]
+    listed = ", ".join(f'"{title}"' for title in titles)
+    raise InputError(f'{source.name} has no sheet "{name!s:.60}", only {listed:.400}.{suggestion(str(name), titles)}')
+
+
+def _choose_sheet(book: Any, source: Source) -> Any:
     """The first visible sheet with rows, passing over notes that precede a table."""
-    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.worksheets
     samples = {
         sheet: rows
         for sheet in visible
-        if (rows := list(islice(filter(None, (filled_cells(cells) for _, cells in _grid(sheet))), SAMPLE_ROWS)))
+        if (rows := list(islice(filter(None, (filled_cells(line.cells) for line in _grid(sheet))), SAMPLE_ROWS)))
     }
 
     def rank(sheet: Any) -> tuple[bool, bool, bool]:
         rows = samples[sheet]
-        return len(rows) > 1, not _NOTES.fullmatch(sheet.title.strip()), is_labels(rows[0]) or max(map(len, rows)) > 1
+        is_list = _HEADING.fullmatch(rows[0][0]) and not any(row[0].endswith(".") for row in rows[1:2])
+        is_table = max(map(len, rows)) > 1 or is_labels(rows[0]) or bool(is_list)
+        return len(rows) > 1, not _NOTES.fullmatch(sheet.title.strip()), is_table
 
     chosen = max(samples, key=rank, default=visible[0])
-    if len(samples) > 1:
-        others = ", ".join(f'"{sheet.title}"' for sheet in samples if sheet is not chosen)
+    ours = (ABOUT, LONG_CELLS) if samples and "_status" in samples[chosen][0] else ()
+    if others := ", ".join(f'"{sheet.title}"' for sheet in samples if sheet is not chosen and sheet.title not in ours):
         source.notes.append(
-            f'{source.name}: the sheet "{chosen.title}" was read, not {others}. To read another, save it on its own.'
+            f'{source.name}: the sheet "{chosen.title}" was read, not {others}. You can choose another.'
         )
     return chosen
 
@@ -69,33 +123,97 @@ def _grid(sheet: Any) -> Grid:
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > SHEET_ROWS:
             raise ValueError(f"a sheet has more than {SHEET_ROWS:,} rows")
-        cells = [_value(cell) for cell in row]
+        cells, formatted = [], {}
+        for place, cell in enumerate(row):
+            value = cell.value
+            if isinstance(value, str):
+                value = _unescape(value) if "_x" in value else value
+            elif value is not None and not isinstance(value, bool):
+                value, number_format = formatted[place] = _with_format(value, cell.number_format)
+                # A postcode or an id kept as a number, and shown with its leading zeros.
+                if type(value) is int and value >= 0 and re.fullmatch("00+", number_format):
+                    value = str(value).zfill(len(number_format))
+            cells.append(plain(value))
         while cells and cells[-1] is None:
             cells.pop()
-        yield number, cells
+        yield Line(number, cells, formatted)
 
 
-def _value(cell: Any) -> Any:
-    value = cell.value
-    if isinstance(value, str):
-        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value) if "_x" in value else value
-    # A postcode or an id kept as a number, and shown with its leading zeros.
-    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format):
-        return str(value).zfill(len(cell.number_format))
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return plain(value if "h" in cell.number_format.lower() else value.date())
-    return plain(value)
+def _with_format(value: Any, number_format: str) -> tuple[Any, str]:
+    """Excel has one type for a day and a moment, and only the format tells them apart."""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time() and "h" not in number_format.lower():
+        value = value.date()
+    return value, number_format
 
 
-def _note_uncalculated(xml: IO[bytes], source: Source) -> None:
-    """A workbook that a script wrote has formulas without results, which openpyxl gives as empty cells."""
-    with xml:
-        tail = b""
-        while chunk := xml.read(1 << 20):
-            if b"<f" in chunk and (match := _UNCALCULATED.search(tail + chunk)):
-                source.notes.append(
-                    f"{source.name}: the formula in {match[1].decode()} has no stored result, so it and others like it "
-                    "are read as empty. Open the file in a spreadsheet program and save it."
-                )
-                return
-            tail = chunk[-4096:]
+def _unescape(text: str) -> str:
+    """Excel spells some UTF-16 units as _xHHHH_, and an emoji may be two of them."""
+    units = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text)
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def _scan(sheet: Any, source: Source) -> Merges:
+    """Find the merged cells, and note hidden cells and formulas without results."""
+    from openpyxl.utils import column_index_from_string
+
+    merges: Merges = defaultdict(dict)
+    hidden: set[bytes] = set()
+    uncalculated, tail = None, b""
+    with sheet.parent._archive.open(sheet._worksheet_path) as xml:
+        while block := xml.read(1 << 20):
+            block, tail = tail + block, block[-4096:]
+            if b"<f" in block:
+                uncalculated = uncalculated or _UNCALCULATED.search(block)
+            if b"hidden=" in block:
+                hidden.update(_HIDDEN.findall(block))
+            for letters, first, last in _MERGED.findall(block):
+                merges[int(first)][column_index_from_string(letters.decode()) - 1] = int(last)
+    if uncalculated:
+        source.notes.append(
+            f"{source.name}: the formula in {uncalculated[1].decode()} has no stored result, so it and others like it "
+            "are read as empty. Open the file in a spreadsheet program and save it."
+        )
+    if hidden:
+        what = " and ".join(name for tag, name in ((b"row", "rows"), (b"col", "columns")) if tag in hidden)
+        source.notes.append(
+            f"{source.name} has hidden or filtered {what}, which are read like the others. "
+            "To leave them out, copy the visible cells to a new sheet."
+        )
+    return merges
+
+
+def _fill_merged(grid: Grid, merges: Merges) -> Grid:
+    """A cell that is merged down several rows belongs to each of them."""
+    spans: dict[int, tuple[int, Line]] = {}  # by place, the last row and the line that holds the value
+    for line in grid:
+        if spans and line.cells:
+            spans = {place: span for place, span in spans.items() if span[0] >= line.number}
+            cells, formatted = line.cells + [None] * (max(spans, default=0) + 1 - len(line.cells)), {**line.formatted}
+            for place, (_, top) in spans.items():
+                cells[place] = top.cells[place]
+                if place in top.formatted:
+                    formatted[place] = top.formatted[place]
+            line = Line(line.number, cells, formatted)
+        for place, last in merges.get(line.number, {}).items():
+            if place < len(line.cells):
+                spans[place] = last, line
+        yield line
+
+
+def _restore_long_cells(grid: Grid, book: Any, title: str) -> Grid:
+    """In a workbook of our own, put back the text that was too long for its cell."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    pieces: dict[int, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    lines = _grid(book[LONG_CELLS]) if LONG_CELLS in book.sheetnames else iter(())
+    if next(lines, Line(0, [])).cells == LONG_CELLS_HEADER:
+        for _, cells, _ in lines:
+            if len(cells) == len(LONG_CELLS_HEADER) and cells[0] == title:
+                row, column = coordinate_to_tuple(cells[1])
+                pieces[row][column - 1].append(cells[3])
+    for line in grid:
+        for place, texts in pieces.pop(line.number, {}).items():
+            # The user may have sorted or edited the sheet since.
+            if place < len(line.cells) and str(line.cells[place]).startswith(texts[0]):
+                line.cells[place] = "".join(texts)
+        yield line

@@ -1,133 +1,169 @@
-"""Writing an Excel workbook.
+"""Writing an Excel workbook."""
 
-The XML is written here because openpyxl rounds floats, refuses control characters, cuts long cells without a word,
-and leaves its temporary files behind when a run breaks off.
-"""
-
-import io
+import contextlib
+import datetime
 import re
-import zipfile
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, islice
 from typing import IO, Any
 
 from structgen.records import Record
-from structgen.tables.cells import as_text
+from structgen.tables.cells import as_text, escape_surrogates
+from structgen.tables.column_types import restore
 from structgen.tables.layout import Layout
 from structgen.tables.spool import Spool
 
 SHEET_ROWS = 1_048_576
+ABOUT = "About"
+LONG_CELLS = "Long cells"
+LONG_CELLS_HEADER = ["sheet", "cell", "part", "text"]
+
 _CELL_UNITS = 32_767  # in UTF-16
 _PIECE_CHARS = 16_000
-_DIGITS = 15
-_LONG_CELLS = "Long cells"
+_DIGITS = 15  # Excel zeroes the rest
+_DATE_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
+# For each mark, its colour and its line in the legend.
+_MARKS = {
+    "corrected": ("#C6E7CE", "Green cells", "Corrected by the person who checked the row."),
+    "doubtful": ("#FFE8A3", "Yellow cells", "The model was unsure, and nobody has checked them."),
+}
 
-# XML cannot hold these characters, so Excel spells them _xHHHH_, and the same for an underscore that starts such text.
-_UNSAFE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_OOXML = "http://schemas.openxmlformats.org"
-_MAIN = f'xmlns="{_OOXML}/spreadsheetml/2006/main"'
-_LINKS = f"{_OOXML}/officeDocument/2006/relationships"
-_PROLOG = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
-_FROZEN_HEADER = (
-    '<sheetViews><sheetView workbookViewId="0"><pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" '
-    'state="frozen"/></sheetView></sheetViews><sheetFormatPr defaultColWidth="18" defaultRowHeight="15"/>'
-)
-# Style 1 keeps text from turning into a formula when its cell is edited.
-_STYLES = (
-    f'<styleSheet {_MAIN}><fonts count="1"><font><sz val="11"/><name val="Calibri"/></font></fonts>'
-    '<fills count="2"><fill><patternFill patternType="none"/></fill><fill><patternFill patternType="gray125"/></fill>'
-    '</fills><borders count="1"><border/></borders><cellStyleXfs count="1"><xf/></cellStyleXfs>'
-    '<cellXfs count="2"><xf xfId="0"/><xf xfId="0" quotePrefix="1"/></cellXfs>'
-    '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
-)
+About = Sequence[tuple[str, str]] | Callable[[], Sequence[tuple[str, str]]]
+Doubtful = Callable[[Record], Iterable[str]]
 
 
-def write_xlsx(records: Iterable[Record], file: IO[bytes], layout: Layout) -> None:
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        book = _Workbook(archive)
-        book.add("Results", layout.header, map(layout.typed, records))
+def write_xlsx(
+    records: Iterable[Record], file: IO[bytes], layout: Layout, about: About | None, doubtful: Doubtful | None
+) -> list[str]:
+    from xlsxwriter.exceptions import FileCreateError
+
+    # XlsxWriter's temporary files have names, and a killed run would leave them behind, so the rows wait in a spool.
+    spool = Spool()
+    for record in records:
+        marks = layout.marks(record, doubtful(record) if doubtful else ())
+        for row in zip(layout.rows(record), marks, strict=True):
+            spool.append(list(row))
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(_Workbook(file, folder)) as book:
+        book.add_table("Results", layout.header, layout.types, iter(spool))
+        if lines := about() if callable(about) else about:
+            book.add_about(lines)
         if book.long_cells:
-            book.add(_LONG_CELLS, ["sheet", "cell", "part", "text"], iter(book.long_cells))
-        book.finish()
+            book.add_table(LONG_CELLS, LONG_CELLS_HEADER, [{}] * 4, ([cells, {}] for cells in book.long_cells))
+        try:
+            book.save()
+        except FileCreateError as error:
+            raise error.args[0] from None
+    return [f'Text too long for an Excel cell is in the sheet "{LONG_CELLS}".'] if book.long_cells else []
+
+
+class _Exact(float):
+    """XlsxWriter formats a float with 16 digits, and some need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
 
 
 class _Workbook:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, file: IO[bytes], folder: str) -> None:
+        import xlsxwriter
+
         self.long_cells = Spool()
-        self._archive = archive
-        self._titles: list[str] = []
+        self._book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        self._styles: dict[tuple[Any, ...], Any] = {}
+        self._marks: set[str] = set()
 
-    def add(self, title: str, header: list[str], rows: Iterator[list[Any]]) -> None:
-        """Add a sheet, and as many more as the rows need."""
-        self._sheet(title, header, islice(rows, SHEET_ROWS - 1))
+    def add_table(self, title: str, header: list[str], types: list[dict[str, str]], rows: Iterator[list[Any]]) -> None:
+        """Add a sheet, and as many more as the rows need. A row is its cells and their marks."""
+        self._add_sheet(title, header, types, islice(rows, SHEET_ROWS - 1))
         for number, first in enumerate(rows, 2):
-            self._sheet(f"{title} {number}", header, chain([first], islice(rows, SHEET_ROWS - 2)))
+            self._add_sheet(f"{title} {number}", header, types, chain([first], islice(rows, SHEET_ROWS - 2)))
 
-    def _sheet(self, title: str, header: list[str], rows: Iterable[list[Any]]) -> None:
-        from openpyxl.utils import get_column_letter
+    def add_about(self, lines: Sequence[tuple[str, str]]) -> None:
+        sheet = self._book.add_worksheet(ABOUT)
+        sheet.set_column(0, 0, 24)
+        sheet.set_column(1, 1, 110)
+        legend = [entry for mark, entry in _MARKS.items() if mark in self._marks]
+        for row, (colour, label, text) in enumerate([*((None, *line) for line in lines), *legend]):
+            self._write_text(sheet, row, 0, escape_surrogates(label), bold=True, valign="top", bg_color=colour)
+            self._write_text(sheet, row, 1, escape_surrogates(as_text(text)), text_wrap=True, valign="top")
 
-        self._titles.append(title)
-        letters = [get_column_letter(number) for number in range(1, len(header) + 1)]
-        member = self._archive.open(f"xl/worksheets/sheet{len(self._titles)}.xml", "w")
-        with io.TextIOWrapper(member, encoding="utf-8", newline="") as xml:
-            xml.write(f"{_PROLOG}<worksheet {_MAIN}>{_FROZEN_HEADER}<sheetData>")
-            for number, row in enumerate(chain([header], rows), 1):
-                cells = [
-                    self._cell(f"{letter}{number}", value)
-                    for letter, value in zip(letters, row, strict=True)
-                    if value is not None
-                ]
-                xml.write(f'<row r="{number}">{"".join(cells)}</row>')
-            xml.write("</sheetData></worksheet>")
+    def save(self) -> None:
+        self._book.close()
 
-    def _cell(self, place: str, value: Any) -> str:
-        if isinstance(value, bool):
-            return f'<c r="{place}" t="b"><v>{value:d}</v></c>'
-        if isinstance(value, float) or (isinstance(value, int | Decimal) and _fits_excel(value)):
-            return f'<c r="{place}"><v>{value}</v></c>'
-        text = str(value) if isinstance(value, Decimal) else as_text(value)
-        if len(text) > _PIECE_CHARS and len(text.encode("utf-16-le", "surrogatepass")) > 2 * _CELL_UNITS:
+    def close(self) -> None:
+        """After a failure, the sheets' temporary files are still open."""
+        for sheet in self._book.worksheets():
+            with contextlib.suppress(OSError):
+                sheet.row_data_fh.close()
+
+    def _add_sheet(self, title: str, header: list[str], types: list[dict[str, str]], rows: Iterable[list[Any]]) -> None:
+        sheet = self._book.add_worksheet(title)
+        sheet.freeze_panes(1, 0)
+        for column, name in enumerate(header):
+            sheet.set_column(column, column, min(max(len(name) + 2, 19), 40))
+            self._write_text(sheet, 0, column, name, bold=True)
+        for row, (cells, marks) in enumerate(rows, 1):
+            self._marks.update(marks.values())
+            for column, cell in enumerate(cells):
+                colour = _MARKS[marks[column]][0] if column in marks else None
+                self._write(sheet, row, column, cell, types[column], colour)
+
+    def _write(self, sheet: Any, row: int, column: int, cell: Any, kind: dict[str, str], colour: str | None) -> None:
+        value, number_format = restore(cell, kind), kind.get("format")
+        # A postcode that was read as text, with the leading zeros that its format shows.
+        if number_format and isinstance(value, str) and re.fullmatch("00+", number_format):
+            is_padded = re.fullmatch("[0-9]{1,15}", value) and str(int(value)).zfill(len(number_format)) == value
+            value = int(value) if is_padded else value
+        if value is None:
+            sheet.write_blank(row, column, None, self._style(bg_color=colour))
+        elif isinstance(value, bool):
+            sheet.write_boolean(row, column, value, self._style(bg_color=colour))
+        elif _is_excel_number(value):
+            if isinstance(value, Decimal) and (places := -int(value.as_tuple().exponent)) > 0:
+                number_format = number_format or "0." + "0" * min(places, 30)
+            number = value if isinstance(value, int) else _Exact(value)
+            sheet.write_number(row, column, number, self._style(num_format=number_format, bg_color=colour))
+        elif _is_excel_date(value):
+            style = self._style(num_format=number_format or _DATE_FORMATS[type(value)], bg_color=colour)
+            sheet.write_datetime(row, column, value, style)
+        else:
+            self._write_text(sheet, row, column, as_text(cell), bg_color=colour)
+
+    def _write_text(self, sheet: Any, row: int, column: int, text: str, **style: Any) -> None:
+        if len(text) > _PIECE_CHARS and len(text.encode("utf-16-le")) > 2 * _CELL_UNITS:
+            from xlsxwriter.utility import xl_rowcol_to_cell
+
             for part, start in enumerate(range(0, len(text), _PIECE_CHARS), 1):
-                self.long_cells.append([self._titles[-1], place, part, text[start : start + _PIECE_CHARS]])
-            text = f'{text[:_PIECE_CHARS]}… [cut; the whole text is in the sheet "{_LONG_CELLS}"]'
-        style = ' s="1"' if text.startswith(("=", "+", "-", "@")) else ""
-        text = _UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
-        text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
-        return f'<c r="{place}"{style} t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
+                piece = text[start : start + _PIECE_CHARS]
+                self.long_cells.append([sheet.name, xl_rowcol_to_cell(row, column), part, piece])
+            text = f'{text[:_PIECE_CHARS]}… [cut; the whole text is in the sheet "{LONG_CELLS}"]'
+        # The prefix keeps text from turning into a formula when its cell is edited.
+        sheet.write_string(row, column, text, self._style(quote_prefix=text.startswith(("=", "+", "-", "@")), **style))
 
-    def finish(self) -> None:
-        sheets = [(f"worksheets/sheet{number}.xml", "worksheet") for number in range(1, len(self._titles) + 1)]
-        parts = [*sheets, ("styles.xml", "styles")]
-        names = "".join(f'<sheet name="{t}" sheetId="{n}" r:id="rId{n}"/>' for n, t in enumerate(self._titles, 1))
-        types = "".join(
-            f'<Override PartName="/xl/{path}" '
-            f'ContentType="application/vnd.openxmlformats-officedocument.spreadsheetml.{kind}+xml"/>'
-            for path, kind in [("workbook.xml", "sheet.main"), *parts]
-        )
-        for path, xml in {
-            "xl/styles.xml": _STYLES,
-            "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_LINKS}">'
-            f"<bookViews><workbookView/></bookViews><sheets>{names}</sheets></workbook>",
-            "xl/_rels/workbook.xml.rels": _relationships(parts),
-            "_rels/.rels": _relationships([("xl/workbook.xml", "officeDocument")]),
-            "[Content_Types].xml": f'<Types xmlns="{_OOXML}/package/2006/content-types">'
-            '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
-            f'<Default Extension="xml" ContentType="application/xml"/>{types}</Types>',
-        }.items():
-            self._archive.writestr(path, _PROLOG + xml)
+    def _style(self, **properties: Any) -> Any:
+        key = tuple(item for item in properties.items() if item[1])
+        if key and key not in self._styles:
+            self._styles[key] = self._book.add_format(dict(key))
+        return self._styles.get(key)
 
 
-def _relationships(parts: list[tuple[str, str]]) -> str:
-    links = "".join(
-        f'<Relationship Id="rId{number}" Type="{_LINKS}/{kind}" Target="{path}"/>'
-        for number, (path, kind) in enumerate(parts, 1)
-    )
-    return f'<Relationships xmlns="{_OOXML}/package/2006/relationships">{links}</Relationships>'
+def _is_excel_number(value: Any) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_finite() and len(value.as_tuple().digits) <= _DIGITS and abs(value.adjusted()) < 300
+    return abs(value) < 10**_DIGITS if isinstance(value, int) else isinstance(value, float) and abs(value) < 1e308
 
 
-def _fits_excel(number: int | Decimal) -> bool:
-    """Excel keeps 15 digits and zeroes the rest."""
-    if isinstance(number, int):
-        return abs(number) < 10**_DIGITS
-    return number.is_finite() and len(number.as_tuple().digits) <= _DIGITS and abs(number.adjusted()) < 300
+def _is_excel_date(value: Any) -> bool:
+    """Excel has no time zones, no negative times and no days before 1900, and its calendar starts off by one day."""
+    if isinstance(value, datetime.timedelta):
+        return value.days >= 0
+    if isinstance(value, datetime.date) and (value.year, value.month) < (1900, 3):
+        return False
+    return type(value) in _DATE_FORMATS and getattr(value, "tzinfo", None) is None

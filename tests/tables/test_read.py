@@ -91,9 +91,9 @@ def test_parquet_cells_become_plain_values(tmp_path):
         ("t.xlsx", b"", "is empty"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "old Excel file"),
         ("t.parquet", b"PAR1 cut off", "not Parquet"),
-        ("t.docx", b"PK\x03\x04", r"one of \.csv"),
+        ("t.pptx", b"PK\x03\x04", r"one of \.csv"),
         ("t.csv", None, "cannot be read"),
-        ("", None, "is not a file"),
+        ("", None, "has no documents"),
     ],
 )
 def test_files_that_cannot_be_read(tmp_path, name, content, message):
@@ -153,7 +153,7 @@ def test_a_large_file_streams_repeatably_and_outlives_its_path(tmp_path):
 def test_csv_to_jsonl_loads_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text("name\nLuna")
     script = f"""
-import sys, structgen.recipe, structgen.scoring
+import sys, structgen.recipe, structgen.quality.scoring
 from structgen.tables import Layout, open_table, write_records
 table = open_table({str(tmp_path / "t.csv")!r})
 write_records(table, {str(tmp_path / "t.jsonl")!r}, Layout(table.columns, []))

@@ -1,0 +1,182 @@
+"""From paths to a table: which reader a file, a folder or a pipe goes to."""
+
+import logging
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from structgen.errors import InputError
+from structgen.settings import Limits, load_settings
+from structgen.tables.delimited import read_delimited
+from structgen.tables.documents import DOCUMENT_FORMATS, ending, read_documents
+from structgen.tables.encoding import open_text
+from structgen.tables.frame import to_frame
+from structgen.tables.grid import check_header_row, require_rows
+from structgen.tables.json_rows import read_json
+from structgen.tables.parquet_read import read_parquet
+from structgen.tables.pasted import first_lines, has_tabs, looks_like_csv, read_names
+from structgen.tables.split import split_table
+from structgen.tables.table import Source, Table
+from structgen.tables.xlsx_read import read_xlsx, sheet_names
+
+if TYPE_CHECKING:
+    import pandas
+
+log = logging.getLogger(__name__)
+
+PathName = str | os.PathLike[str]
+
+INPUT_FORMATS = ("csv", "tsv", "xlsx", "xlsm", "json", "jsonl", "ndjson", "parquet", "txt")
+_JSON = ("json", "jsonl", "ndjson")
+_ZIP = b"PK\x03\x04"
+_FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "is an old Excel file or Word file, or has a password. Save it as xlsx or docx without one",
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first",
+    b"%PDF-": "is a PDF. Give it by a name that ends in .pdf, or export the table as CSV or xlsx",
+}
+_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(["{]|$))')
+
+
+def open_table(
+    source: PathName | Sequence[PathName],
+    limits: Limits | None = None,
+    *,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    split: int | None = None,
+) -> Table:
+    """Read and check all the input, in constant memory. The table does not touch it again.
+
+    `source` is a file, a folder, a pipe, "-" for standard input, or a list of files and folders.
+    `header_row` counts from 1; 0 means that there is no header. `split` cuts texts into parts of that many words.
+    """
+    limits = limits or load_settings().limits
+    check_header_row(header_row)
+    paths = _paths(source)
+    path, kind = paths[0], ending(paths[0])
+    try:
+        if len(paths) > 1 or path.is_dir() or (kind in DOCUMENT_FORMATS and (kind != "txt" or split is not None)):
+            _refuse_choices("A document", sheet, header_row)
+            table = read_documents(paths, limits)
+        elif str(path) == "-" or path.is_fifo() or path.is_char_device():
+            table = _read_pipe(path, limits, sheet, header_row, as_document=split is not None)
+        else:
+            table = _read_file(path, kind, Source(path.name, limits), sheet, header_row)
+            table.files = paths
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}. Check the path.") from None
+    for note in table.notes:
+        log.warning(note)
+    return table if split is None else split_table(table, split, limits)
+
+
+def read_table(
+    path: PathName | Sequence[PathName],
+    *,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    split: int | None = None,
+) -> "pandas.DataFrame":
+    """Read a CSV, TSV, xlsx, JSON, JSON Lines, Parquet or text file, or documents. CSV cells stay text."""
+    table = open_table(path, sheet=sheet, header_row=header_row, split=split)
+    return to_frame(table.columns, (list(row.values()) for row in table), [None] * len(table.columns))
+
+
+def list_sheets(path: PathName, limits: Limits | None = None) -> list[str]:
+    """The names of a workbook's sheets, or none for any other file."""
+    path = Path(path).expanduser()
+    if ending(path) not in ("xlsx", "xlsm") or not path.is_file():
+        return []
+    with path.open("rb") as file:
+        return sheet_names(file, Source(path.name, limits or load_settings().limits, packed=True))
+
+
+def _paths(source: PathName | Sequence[PathName]) -> list[Path]:
+    names = source if isinstance(source, list | tuple) and source else [source]
+    paths = []
+    for name in names:
+        if not isinstance(name, str | os.PathLike) or name == "":
+            raise InputError(f'A table is read from a path, not from {name!r:.40}. Pass one like "people.csv".')
+        paths.append(Path(name).expanduser())
+    return paths
+
+
+def _refuse_choices(name: str, sheet: str | None, header_row: int | None = None) -> None:
+    if sheet is not None:
+        raise InputError(f"{name} has no sheets. Choose a sheet only for an xlsx workbook.")
+    if header_row is not None:
+        raise InputError(f"{name} has no header row. Choose one only for CSV, xlsx or plain text.")
+
+
+def _read_pipe(path: Path, limits: Limits, sheet: str | None, header_row: int | None, as_document: bool) -> Table:
+    source = Source("Standard input" if str(path) == "-" else str(path), limits)
+    with _saved(path, source) as saved:
+        kind = ending(path) if ending(path) in INPUT_FORMATS else _kind_by_content(saved, source)
+        if kind == "names" and as_document:
+            return read_documents([saved], limits)
+        return _read_file(saved, kind, source, sheet, header_row)
+
+
+@contextmanager
+def _saved(pipe: Path, source: Source) -> Iterator[Path]:
+    """A pipe's content in a temporary file, since readers go over their input more than once."""
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "input.txt")
+        with nullcontext(sys.stdin.buffer) if str(pipe) == "-" else pipe.open("rb") as stream, saved.open("wb") as file:
+            while block := stream.read(1 << 20):
+                file.write(block)
+                source.check_size(file.tell())
+        yield saved
+
+
+def _kind_by_content(path: Path, source: Source) -> str:
+    with path.open("rb") as binary:
+        start = binary.read(8)
+    if start.startswith((b"PAR1", _ZIP, *_FOREIGN)):
+        return "parquet" if start.startswith(b"PAR1") else "xlsx"
+    with open_text(path, name=source.name) as file:
+        head = first_lines(file)
+    if head and _JSON_START.match(head[0]):
+        return "json" if head[0].strip() == "{" else "jsonl"
+    return "csv" if has_tabs(head) or looks_like_csv(head) else "names"
+
+
+def _read_file(path: Path, kind: str, source: Source, sheet: str | None, header_row: int | None) -> Table:
+    source.check_size(path.stat().st_size)
+    with path.open("rb") as binary:
+        start = binary.read(8)
+        binary.seek(0)
+        for mark, problem in _FOREIGN.items():
+            if start.startswith(mark):
+                raise InputError(f"{source.name} {problem}.")
+        if kind not in (*INPUT_FORMATS, "names"):
+            endings = ", ".join(f".{name}" for name in dict.fromkeys((*INPUT_FORMATS, *DOCUMENT_FORMATS)))
+            raise InputError(f"{source.name} is not of a kind that can be read. Save it as one of {endings}.")
+        source.packed = bool(start) and (kind in ("xlsx", "xlsm", "parquet") or start.startswith(_ZIP))
+        if source.packed and kind != "parquet":
+            return require_rows(read_xlsx(binary, source, sheet, header_row), source)
+        _refuse_choices(source.name, sheet, header_row if kind in (*_JSON, "parquet") else None)
+        table = read_parquet(binary, source) if source.packed else _read_text(path, kind, source, header_row)
+        return require_rows(table, source)
+
+
+def _read_text(path: Path, kind: str, source: Source, header_row: int | None) -> Table:
+    with open_text(path, source.notes, source.name) as file:
+        if kind in _JSON:
+            return read_json(file, source, may_be_wrapped=kind == "json")
+        if kind not in ("txt", "names") or header_row is not None:
+            return read_delimited(file, source, header_row)
+        head = first_lines(file)
+        if not head:
+            return Table([], lambda: iter(()))
+        if has_tabs(head) or looks_like_csv(head):
+            source.notes.append(
+                f"{source.name} looks like a table, but each line is read as one name. "
+                "For columns, set the header row to 1, or end the file's name in .csv."
+            )
+        return read_names(file, source, may_have_header=kind == "names")
