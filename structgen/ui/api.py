@@ -2,8 +2,7 @@
 
 import json
 import threading
-from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
 from typing import Any
 
@@ -15,32 +14,51 @@ from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.records import Record
-from structgen.run import run
+from structgen.run.service import Options, Service
 from structgen.schema import load_schema
 from structgen.settings import Limits
 from structgen.tables import as_table
+from structgen.ui.backlog import Backlog
 from structgen.ui.guard import holds_file
-from structgen.ui.host import EngineHost
-from structgen.ui.notes import printable
-from structgen.ui.worker import Worker, explain
+from structgen.ui.visitor import caller_of
+from structgen.ui.worker import explain, in_thread
 
 _JSON_NAMES = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
 
 
-def add_routes(host: EngineHost, limits: Limits) -> None:
-    # Gradio shows these annotations on its API page and enforces none of them.
+class Blocks(gr.Blocks):
+    """Gradio wants every argument of a plain HTTP call, so a new one would break the calls written before it."""
+
+    def validate_inputs(self, block_fn: Any, inputs: list[Any]) -> None:
+        if block_fn.api_visibility == "public":
+            inputs += [argument.value for argument in block_fn.inputs[len(inputs) :]]
+        super().validate_inputs(block_fn, inputs)
+
+
+def add_routes(blocks: Blocks, service: Service, limits: Limits) -> None:
+    backlog = Backlog(blocks)
+
+    # Gradio shows these annotations on its API page and enforces none of them. New arguments go last.
     async def generate(
+        request: gr.Request,
         rows: list,
         schema: str | dict | None = None,
         prompt: str | None = None,
         sampling: dict | list | None = None,
         examples: list | None = None,
+        system: str | None = None,
+        retries: int | None = None,
+        count: int | None = None,
+        unique: list | None = None,
+        nearest: int | None = None,
     ) -> list[dict]:
         """Answer every row and return the row records in input order."""
-        async with aclosing(stream(rows, schema, prompt, sampling, examples)) as records:
+        arguments = (rows, schema, prompt, sampling, examples, True, 1, system, retries, count, unique, nearest)
+        async with aclosing(stream(request, *arguments)) as records:
             return [record async for record in records]
 
     async def stream(
+        request: gr.Request,
         rows: list,
         schema: str | dict | None = None,
         prompt: str | None = None,
@@ -48,26 +66,32 @@ def add_routes(host: EngineHost, limits: Limits) -> None:
         examples: list | None = None,
         chat: bool = True,
         samples: int = 1,
+        system: str | None = None,
+        retries: int | None = None,
+        count: int | None = None,
+        unique: list | None = None,
+        nearest: int | None = None,
     ) -> AsyncGenerator[Any, None]:
         """Yield one row record at a time, in input order. Cancelling the job aborts the rest."""
-        finished: deque[Record] = deque()
 
-        def work(cancel: threading.Event) -> None:
-            with host.place():
-                _expect("rows", rows, list)
-                job = Job.from_recipe(_recipe(schema, prompt, sampling, examples, chat, samples), limits)
-                table = as_table(rows, limits)
-                job.check(table)
-                if engine := host.wait(cancel):
-                    finished.extend(map(_sendable, run(job, table, engine, cancel=cancel)))
+        def work(cancel: threading.Event) -> Generator[Record, None, None]:
+            _expect("rows", rows, list)
+            recipe = _recipe(schema, prompt, sampling, examples, chat, samples)
+            recipe = recipe.amended(system=system, retries=retries, count=count, unique=unique, nearest=nearest)
+            job, options = Job.from_recipe(recipe, limits), Options(owner=caller_of(request), store=False)
+            table = as_table(rows, limits) if rows or count is None else None
+            with service.start(job, table, options, cancel) as records:
+                yield from map(_sendable, records)
 
-        worker = Worker(work)
-        async with aclosing(worker.ticks(0.05)) as ticks:
-            async for _ in ticks:
-                while finished:
-                    yield finished.popleft()
-        if worker.error:
-            raise _refusal(worker.error)
+        try:
+            async with aclosing(in_thread(work)) as records:
+                async for record in records:
+                    await backlog.make_room(request.session_hash)
+                    yield record
+        except Exception as error:
+            raise _refusal(error) from None
+        finally:
+            backlog.expire(request.session_hash)
 
     def compile(schema: str | dict) -> dict:
         """Return the schema's regex and the rules that are checked after generation."""
@@ -78,7 +102,7 @@ def add_routes(host: EngineHost, limits: Limits) -> None:
             raise _refusal(error) from None
         return {"regex": constraint.regex, "checked_after": constraint.checked_after}
 
-    # Runs are limited by `host.place`, which refuses at once where Gradio's queue would wait.
+    # Runs are limited by the service, which refuses at once where Gradio's queue would wait.
     gr.api(generate, api_name="generate", concurrency_limit=None)
     gr.api(stream, api_name="stream", concurrency_limit=None)
     gr.api(compile, api_name="compile", concurrency_limit=2)
@@ -117,19 +141,17 @@ def _sendable(record: Record) -> Record:
         error = 'Gradio takes an object with the keys "path" and "meta" for a file. Rename one of them, or read "raw".'
         return {**record, "status": "error", "output": None, "confidence": {}, "error": error, "input": {}}
     if (safe := _encodable(record)) != record:
-        safe["warnings"].append("Gradio cannot send an integer past 64 bits or half a character, so it became text.")
+        safe["warnings"].append("Gradio cannot send an integer past 64 bits, so it became text.")
     return safe
 
 
 def _encodable(value: Any) -> Any:
     if isinstance(value, dict):
-        return {printable(key): _encodable(item) for key, item in value.items()}
+        return {key: _encodable(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_encodable, value))
-    if isinstance(value, str):
-        return printable(value)
     return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def _refusal(error: Exception) -> gr.Error:
-    return gr.Error(printable(str(explain(error))), print_exception=False)
+    return gr.Error(str(explain(error)), print_exception=False)

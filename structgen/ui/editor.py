@@ -16,11 +16,11 @@ from structgen.errors import InputError, LimitError, StructgenError, blame
 from structgen.job import Job
 from structgen.recipe import Recipe, load_recipe
 from structgen.records import Row
+from structgen.run.host import EngineHost
 from structgen.schema import load_schema
 from structgen.settings import Limits
 from structgen.tables import Table, as_table, open_table, parse_pasted
 from structgen.ui.form import Form, json_lines, parse_examples
-from structgen.ui.host import EngineHost
 from structgen.ui.scratch import Scratch
 from structgen.ui.snippet import client_code
 from structgen.ui.worker import explain

@@ -10,9 +10,10 @@ import gradio as gr
 from structgen.errors import InputError
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import gallery
+from structgen.records import Row
 from structgen.ui import notes
-from structgen.ui.editor import Editor, Review, with_example
-from structgen.ui.form import FIELDS, Form
+from structgen.ui.editor import Editor, Review
+from structgen.ui.form import FIELDS, Form, json_lines
 from structgen.ui.layout import Page
 from structgen.ui.worker import explain
 
@@ -27,6 +28,7 @@ class FormEvents:
     def __init__(self, page: Page, editor: Editor) -> None:
         self._page = page
         self._editor = editor
+        self.outputs = [*page.form, page.revision, page.before_recipe, page.undo, page.link, *page.notes.values()]
         self._ready_forms = [editor.open_recipe(recipe, Form()) for recipe in gallery().values()]
 
     def connect(self, blocks: gr.Blocks) -> None:
@@ -41,7 +43,6 @@ class FormEvents:
         self._edit(page.upload.upload, "rows", self._upload, page.upload)
         self._edit(page.remove_file.click, "rows", lambda form, _: {page.inputs["upload"]: ""})
         self._edit(page.upload_examples.upload, "examples", self._attach, page.upload_examples)
-        self._edit(page.results.keep, "examples", self._keep)
         saved = self._edit(page.save_recipe.click, "recipe", self._save)
         saved.then(None, page.link, page.link, js="(link) => structgen.download(link)")
 
@@ -69,9 +70,8 @@ class FormEvents:
             except Exception as error:
                 return {page.notes[part]: notes.for_error(part, str(explain(error)), form)[part]}
 
-        outputs = [*page.form, page.revision, page.before_recipe, page.undo, page.link, *page.notes.values()]
         inputs = [source or page.link, *page.form]
-        return trigger(edit, inputs, outputs, concurrency_id="edit", concurrency_limit=4, **PRIVATE)
+        return trigger(edit, inputs, self.outputs, concurrency_id="edit", concurrency_limit=4, **PRIVATE)
 
     def _check(self, request: gr.Request, row_number: Any, *values: Any) -> Updates:
         page, form = self._page, Form()
@@ -118,8 +118,8 @@ class FormEvents:
     def _attach(self, form: Form, file: Any) -> Updates:
         return {self._page.inputs["examples"]: notes.printable(self._editor.add_examples(form.examples, _path(file)))}
 
-    def _keep(self, form: Form, line: Any) -> Updates:
-        return {self._page.inputs["examples"]: notes.printable(with_example(form.examples, str(line)))}
+    def with_examples(self, rows: list[Row]) -> Updates:
+        return {self._page.inputs["examples"]: json_lines(rows), self._page.revision: secrets.token_hex(4)}
 
     def _fill(self, form: Form) -> Updates:
         values = [notes.printable(value) if isinstance(value, str) else value for value in form.values()]

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -88,6 +89,11 @@ class Form(BaseModel):
             examples=json_lines(recipe.examples),
             **sliders,
         )
+
+    fresh: ClassVar[bool] = False
+
+    def label(self) -> str:
+        return Path(self.upload).name
 
     def values(self) -> list[Any]:
         return [getattr(self, name) for name in FIELDS]

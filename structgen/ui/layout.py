@@ -5,12 +5,14 @@ from typing import Any
 import gradio as gr
 
 from structgen.recipe.gallery import gallery
+from structgen.run.host import EngineHost
 from structgen.settings import Limits
+from structgen.ui import widgets
 from structgen.ui.form import FIELDS, SLIDERS, Form
-from structgen.ui.host import EngineHost
-from structgen.ui.runs import TRIAL_ROWS
 from structgen.ui.theme import static
 from structgen.ui.viewer import Viewer
+
+TRIAL_ROWS = 3
 
 
 class Page:
@@ -33,7 +35,7 @@ class Page:
                 self._schema()
                 self._prompt()
                 self._actions()
-            self._results(viewer)
+            self.results = widgets.results_panel(viewer)
             with gr.Column(elem_id="more"):
                 self._sampling(limits)
                 self._examples()
@@ -53,14 +55,9 @@ class Page:
         self.notes[part] = _html('<div role="status">${value}</div>', value="", elem_id=f"{part or 'run'}-note")
 
     def _header(self, host: EngineHost) -> None:
-        def engine(restart: Any) -> dict[str, Any]:
-            if restart == {"restart": True}:
-                host.restart()
-            return host.status()
-
         with gr.Row(elem_id="header"):
             _html(f"{static('icon.svg')}<h1>structgen</h1><p>Rows in, a validated table out.</p>", elem_id="brand")
-            self.engine = _widget("engine", [engine])
+            self.engine = widgets.engine_line(host)
 
     def _recipes(self) -> None:
         with gr.Row(elem_id="recipes"):
@@ -118,13 +115,6 @@ class Page:
                 self.trial = gr.Button(f"Try {TRIAL_ROWS} rows", elem_id="trial", min_width=120)
                 self.stop = gr.Button("Stop", elem_id="stop-run", min_width=120)
 
-    def _results(self, viewer: Viewer) -> None:
-        # Gradio marks a server function with an attribute, which a method cannot take.
-        def ask(question: Any) -> str:
-            return viewer.ask(question)
-
-        self.results = _widget("results", [ask])
-
     def _sampling(self, limits: Limits) -> None:
         with gr.Accordion("Sampling", open=False):
             self._note("sampling")
@@ -165,11 +155,6 @@ class Page:
 def _html(template: str, **options: Any) -> gr.HTML:
     """Gradio evaluates a template as JavaScript, so a visitor's text may only ever be a value."""
     return gr.HTML(html_template=template, **{"js_on_load": None, "apply_default_css": False} | options)
-
-
-def _widget(name: str, functions: list[Any]) -> gr.HTML:
-    script = static(f"{name}.js")
-    return _html(static(f"{name}.html"), value="{}", js_on_load=script, server_functions=functions, elem_id=name)
 
 
 def _small(label: str, style: str = "quiet", **options: Any) -> gr.Button:

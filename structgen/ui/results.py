@@ -1,135 +1,130 @@
-"""One run's rows as the table shows them. Search, order and paging happen here, so the browser holds one page."""
+"""One page of a run's table, cell by cell, as static/results/table.js draws it."""
 
-import json
-import threading
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from structgen.job import Job
-from structgen.quality.scoring import Scores
-from structgen.recipe import Recipe
-from structgen.records import Record
+from structgen.quality.doubt import Doubt
+from structgen.quality.wording import percent
+from structgen.records import OutputField, Record, column_key
+from structgen.run.opened import OpenRun
+from structgen.store.query import Column
 from structgen.tables import Layout
+from structgen.ui.cells import as_text
 
 PAGE_ROWS = 100
 _CELL_CHARS = 240
 
+Cell = dict[str, Any]
+
 
 class Results:
-    """One thread adds records while others read. The list only grows, so an index names a record for good."""
+    """The columns are one leading input, the generated ones and the status, and only then the other inputs,
+    so that answers start on the screen however wide the input is."""
 
-    def __init__(self, recipe: Recipe, job: Job, columns: Sequence[str], total: int) -> None:
-        self.recipe = recipe
-        self.job = job
-        self.total = total
-        self.layout = Layout(columns, job.fields)
-        self.records: list[Record] = []
-        self.live = False
-        self.rate: float | None = None
-        self.error: str | None = None
-        self._columns = list(columns)
-        self._valid = 0
-        self._scores = Scores(job.fields)
-        self._last_order: tuple[Any, Sequence[int]] = (None, ())
-        self._lock = threading.Lock()
+    def __init__(self, run: OpenRun, explode: str | None = None) -> None:
+        self._run = run
+        self._layout = Layout(run.columns, run.fields, explode=explode)
+        self._exploded = next((field for field in run.fields if field.name == explode), None)
+        self._doubt = run.review.doubt()
+        asked = [column_key(name) for name in run.job.template.names[:1]] if run.job else []
+        inputs = sorted(run.columns, key=lambda column: column_key(column) not in asked)
+        self._lead, self._others = inputs[:1], inputs[1:]
 
-    def add(self, record: Record) -> None:
-        with self._lock:
-            self._valid += record["status"] == "valid"
-            self._scores.add(record)
-            self.records.append(record)
+    def sort_column(self, sort: str) -> Column | None:
+        """The column that `sort`, as `draw` gave it, stands for."""
+        columns = {f"input.{name}": Column("input", (name,)) for name in self._run.columns}
+        columns |= {f"output.{field.name}": Column("output", field.path) for field in self._run.fields}
+        return columns.get(sort)
 
-    def summary(self) -> dict[str, Any]:
-        with self._lock:
-            return {
-                "live": self.live,
-                "total": self.total,
-                "done": len(self.records),
-                "valid": self._valid,
-                "rate": self.rate,
-                "error": self.error,
-                "accuracy": [[name, *counts] for name, counts in self._scores.accuracy().items()],
-                "plot": self._scores.svg(),
-            }
-
-    def page(self, search: str, sort: int | str | None, descending: bool, number: int) -> dict[str, Any]:
-        """`sort` is a column's index, "doubt" for the least sure rows first, or None for input order."""
-        order = self._order(search.strip().casefold(), sort, descending)
-        number = min(number, max(len(order) - 1, 0) // PAGE_ROWS)
-        first = number * PAGE_ROWS
+    def draw(self, positions: Sequence[int]) -> dict[str, Any]:
+        fields = {field.name for field in self._run.fields if field != self._exploded}
+        generated = [
+            {"name": column, "role": "generated", "sort": f"output.{name}" if name in fields else None}
+            for name, column in self._layout.field_columns.items()
+        ]
+        lead, others = (
+            [{"name": name, "role": role, "sort": f"input.{name}"} for name in names]
+            for role, names in (("lead", self._lead), ("input", self._others))
+        )
+        records = ((position, self._run.review.record(position)) for position in positions)
         return {
-            "inputs": self._columns,
-            "fields": [self.layout.field_columns[field.name] for field in self.job.fields],
-            "rows": [self._row(index) for index in order[first : first + PAGE_ROWS]],
-            "page": number,
-            "first": first,
-            "matches": len(order),
+            "columns": [*lead, *generated, {"name": "Status", "role": "status"}, *others],
+            "rows": [self._row(position, record) for position, record in records if record],
+            "lists": [field.name for field in self._run.fields if field.items],
+            "notes": self._run.notes,
+            "legend": self._doubt.legend,
         }
 
-    def _order(self, search: str, sort: int | str | None, descending: bool) -> Sequence[int]:
-        count = len(self.records)
-        query, order = self._last_order
-        if query == (search, sort, descending, count):
-            return order
-        order = range(count)
-        if search:
-            order = [index for index in order if search in self._text(self.records[index])]
-        if sort == "doubt":
-            order = sorted(order, key=lambda index: _sureness(self.records[index]))
-        elif isinstance(sort, int) and sort < len(self._columns) + len(self.job.fields):
-            cells = {index: as_text(self._values(self.records[index])[sort]) for index in order}
-            filled = sorted(filter(cells.get, order), key=lambda index: _rank(cells[index]), reverse=descending)
-            order = filled + [index for index in order if not cells[index]]
-        self._last_order = ((search, sort, descending, count), order)
-        return order
+    def _row(self, position: int, record: Record) -> dict[str, Any]:
+        lead, others = (
+            [_cell(record["input"].get(name), role) for name in names]
+            for role, names in (("lead", self._lead), ("input", self._others))
+        )
+        if record["status"] == "valid":
+            status = "checked" if record.get("checked") else "warning" if record["warnings"] else "valid"
+            lines = self._answers(record)
+        else:
+            status = record["status"]
+            lines = [[_cell(record["error"], "reason") | {"span": len(self._layout.field_columns)}]]
+        lines = [[*lead, *line, _cell(status, "status"), *others] for line in lines]
+        return {"position": position, "label": row_label(self._run, record), "lines": lines}
 
-    def _text(self, record: Record) -> str:
-        status = "" if record["status"] == "valid" else f"failed {record['status']} {record['error']}"
-        return "\n".join([*map(as_text, self._values(record)), status]).casefold()
+    def _answers(self, record: Record) -> list[list[Cell]]:
+        """The generated cells: one line, or one for each item."""
+        marks = field_marks(self._run, self._doubt, record)
+        lines = []
+        for item, values in enumerate(self._layout.rows(record)):
+            flat = dict(zip(self._layout.header, values, strict=True))
+            line = []
+            for field in self._run.fields:
+                if field == self._exploded:
+                    line += self._item(field, item if field.pick(record["output"]) else None, flat, marks[field.name])
+                else:
+                    cell = _cell(field.pick(record["output"]), "generated")
+                    line.append(cell | marks[field.name] | {"field": field.name})
+            lines.append(line)
+        return lines
 
-    def _values(self, record: Record) -> list[Any]:
-        inputs = [record["input"].get(column) for column in self._columns]
-        return inputs + [field.pick(record["output"]) for field in self.job.fields]
-
-    def _row(self, index: int) -> dict[str, Any]:
-        record = self.records[index]
-        return {
-            "index": index,
-            "label": self.label(record),
-            "cells": [_shorten(as_text(value)) for value in self._values(record)],
-            "confidence": [record["confidence"].get(field.name) for field in self.job.fields],
-            "status": record["status"],
-            "error": _shorten(record["error"] or ""),
-            "warned": bool(record["warnings"]),
-        }
-
-    def label(self, record: Record) -> str:
-        """The row's number from 1, with the sample's where there are several."""
-        return f"{record['row'] + 1}" + (f".{record['sample'] + 1}" if self.recipe.samples > 1 else "")
-
-
-def as_text(value: Any) -> str:
-    """Cells travel as text, since JavaScript would round a long integer."""
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    def _item(self, field: OutputField, item: int | None, flat: dict[str, Any], marks: Cell) -> list[Cell]:
+        """Where the list is doubtful, so is the least sure cell of each item that falls below the list's cut."""
+        names = [".".join((field.name, *part.path)) for part in field.items]
+        sureness = [flat[self._layout.confidence_columns[name]] for name in names]
+        least = min((sure for sure in sureness if sure is not None), default=None)
+        doubtful = marks.get("doubtful") and least is not None and least < self._doubt.cuts[field.name]
+        return [
+            _cell(flat[self._layout.field_columns[name]], "generated")
+            | {"field": field.name, "item": item, "part": part.name}
+            | ({} if sure is None else {"sure": percent(sure), "doubtful": doubtful and sure == least})
+            for part, name, sure in zip(field.items, names, sureness, strict=True)
+        ]
 
 
-def _shorten(text: str) -> str:
+def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
+    """For each field: how sure it is, whether it is doubtful, what the model said if corrected, and differing gold."""
+    sureness = record["confidence"] | doubt.chances(record)
+    doubtful, differences = doubt.cells(record), run.review.differences(record)
+    marks: dict[str, Cell] = {}
+    for field in run.fields:
+        name = field.name
+        mark = marks[name] = {"doubtful": name in doubtful}
+        if name in record.get("corrected", ()):
+            mark["was"] = _shorten(field.pick(record["model_output"]))
+        elif (sure := sureness.get(name)) is not None:
+            mark["sure"] = percent(sure)
+        if name in differences:
+            mark["gold"] = _shorten(differences[name])
+    return marks
+
+
+def row_label(run: OpenRun, record: Record) -> str:
+    """The row's number from 1, with the sample's where there are several."""
+    return f"{record['row'] + 1}" + (f".{record['sample'] + 1}" if run.samples > 1 else "")
+
+
+def _cell(value: Any, role: str) -> Cell:
+    return {"text": _shorten(value), "role": role}
+
+
+def _shorten(value: Any) -> str:
+    text = as_text(value)
     return text if len(text) <= _CELL_CHARS else text[:_CELL_CHARS] + "…"
-
-
-def _sureness(record: Record) -> float:
-    """Failed rows come before the least sure, and rows with no confidence last."""
-    if record["status"] != "valid":
-        return -1
-    return min((value for value in record["confidence"].values() if value is not None), default=2)
-
-
-def _rank(text: str) -> tuple[int, Decimal | str]:
-    """Numbers by value, also where a CSV file made them text, and then the rest without regard to case."""
-    try:
-        if (number := Decimal(text)).is_finite():
-            return 0, number
-    except InvalidOperation:
-        pass
-    return 1, text.casefold()

@@ -1,119 +1,88 @@
-"""Generate, the trial, Resume and Stop. A run lasts as long as its listener, so closing the tab stops it."""
+"""The listeners that join the form to the runs: Generate, the trial, and checked rows as examples.
 
+Generate lasts only until its run has begun or been refused. The run is the service's, and the results panel watches it.
+"""
+
+import asyncio
 import json
 import secrets
-import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import gradio as gr
 
-from structgen.errors import InputError
+from structgen.job import Job
+from structgen.run.service import Options, Service
+from structgen.run.tickets import Ticket
+from structgen.settings import Limits
 from structgen.ui import notes
 from structgen.ui.editor import Editor
-from structgen.ui.events import PRIVATE, Updates
+from structgen.ui.events import PRIVATE, FormEvents, Updates
 from structgen.ui.form import Form
-from structgen.ui.host import EngineHost
-from structgen.ui.layout import Page
-from structgen.ui.runs import Runs, Ticket, owner_of
-from structgen.ui.worker import Worker
-
-_TICK_SECONDS = 0.25
+from structgen.ui.layout import TRIAL_ROWS, Page
+from structgen.ui.viewer import Viewer, read_question
+from structgen.ui.visitor import owner_of
+from structgen.ui.worker import explain
 
 
 class RunEvents:
-    def __init__(self, page: Page, editor: Editor, runs: Runs, host: EngineHost) -> None:
+    def __init__(self, page: Page, editor: Editor, service: Service, limits: Limits) -> None:
         self._page = page
         self._editor = editor
-        self._runs = runs
-        self._host = host
-        self._workers: dict[str, Worker] = {}  # by tab; touched on the event loop only
+        self._service = service
+        self._limits = limits
 
-    def connect(self) -> None:
+    def connect(self, form_events: FormEvents, viewer: Viewer) -> None:
         page = self._page
-        options = {"outputs": [page.results, *page.notes.values()], "concurrency_limit": None, **PRIVATE}
-        for started in (
-            page.generate.click(self._starter(trial=False), [page.token, *page.form], **options),
-            page.trial.click(self._starter(trial=True), [page.token, *page.form], **options),
-            page.results.resume(self._resume, [page.token], **options),
-        ):
+        inputs = [page.token, *page.form]
+        outputs = [page.results, *page.notes.values()]
+        for button, trial in ((page.generate, False), (page.trial, True)):
+            started = button.click(self._starter(trial), inputs, outputs, concurrency_limit=None, **PRIVATE)
             started.failure(None, js="() => structgen.disconnected()")
-        page.stop.click(self._stop, queue=False, **PRIVATE)
+
+        def keep(event: gr.EventData, *values: Any) -> Updates:
+            try:
+                question = read_question(event._data)
+                existing = self._editor.examples(Form.of(values))
+                merged = viewer.open(question).review.examples(existing, question.positions)
+                updates = form_events.with_examples(merged.rows) if merged.added or merged.replaced else {}
+                return updates | self._report(kept=merged.note)
+            except Exception as error:
+                return self._report(fault=str(explain(error)))
+
+        page.results.keep(keep, page.form, [page.results, *form_events.outputs], concurrency_limit=4, **PRIVATE)
 
     def _starter(self, trial: bool) -> Callable[..., AsyncIterator[Updates]]:
-        async def start(request: gr.Request, token: Any, *values: Any) -> AsyncIterator[Updates]:
-            def work(ticket: Ticket) -> None:
-                form = Form.of(values)
-                label = Path(form.upload).name if form.upload else " ".join(form.prompt.split())
-                self._runs.start(
-                    ticket,
-                    form.recipe(),
-                    self._editor.rows(form).table,
-                    label if len(label) <= 80 else label[:79] + "…",
-                    trial,
-                )
+        page = self._page
 
-            async with aclosing(self._watch(request, token, work, values)) as updates:
-                async for update in updates:
-                    yield update
+        async def start(token: Any, *values: Any) -> AsyncIterator[Updates]:
+            form = Form()
+            try:
+                form = Form.of(values)
+                ticket = await asyncio.to_thread(self._submit, owner_of(token), form, trial)
+                yield self._report(ticket=ticket.id) | {page.notes[None]: ""}
+                while not (ticket.run_id or ticket.ended.is_set()):
+                    await asyncio.sleep(0.1)
+                if ticket.error and not ticket.run_id:
+                    raise ticket.error
+            except Exception as error:
+                part = getattr(error, "part", None)
+                shown = notes.for_error(part, str(explain(error)), form)
+                shown.setdefault(None, notes.line(f"Nothing was run. Fix the {part} above.", "error"))
+                yield {page.notes[part]: note for part, note in shown.items()}
 
         return start
 
-    async def _resume(self, request: gr.Request, event: gr.EventData, token: Any) -> AsyncIterator[Updates]:
-        def work(ticket: Ticket) -> None:
-            match event._data:
-                case {"run": str(run_id), "retry": bool(retry)}:
-                    self._runs.resume(ticket, run_id, retry)
-                case _:
-                    raise InputError("Choose a run under Stored runs to resume it.")
+    def _submit(self, owner: str, form: Form, trial: bool) -> Ticket:
+        recipe = self._editor.recipe(form)
+        if trial and recipe.count:
+            recipe = recipe.amended(count=min(recipe.count, TRIAL_ROWS))
+        job = Job.from_recipe(recipe, self._limits)
+        table = self._editor.rows(form).table
+        label = " ".join(filter(None, ("Trial" if trial else "", form.label())))
+        options = Options(owner, label, fresh=form.fresh)
+        return self._service.submit(job, table.head(TRIAL_ROWS) if trial else table, options)
 
-        async with aclosing(self._watch(request, token, work)) as updates:
-            async for update in updates:
-                yield update
-
-    async def _stop(self, request: gr.Request) -> None:
-        if worker := self._workers.get(request.session_hash):
-            worker.cancel.set()
-
-    async def _watch(
-        self, request: gr.Request, token: Any, work: Callable[[Ticket], None], values: Any = None
-    ) -> AsyncGenerator[Updates, None]:
-        """Do the work, and keep telling results.js which run to ask about."""
-        page, tab = self._page, request.session_hash
-        if tab in self._workers:
-            yield {page.notes[None]: notes.line("A run is still going in this tab. Stop it first.", "error")}
-            return
-        state: dict[str, Any] = {"attempt": secrets.token_hex(4), "run": None, "busy": True, "tick": 0}
-
-        def admitted(cancel: threading.Event) -> None:
-            with self._host.place():
-                work(Ticket(owner_of(token), cancel, lambda run_id: state.update(run=run_id)))
-
-        worker = self._workers[tab] = Worker(admitted)
-        try:
-            yield {page.results: json.dumps(state), page.notes[None]: ""}
-            async with aclosing(worker.ticks(_TICK_SECONDS)) as ticks:
-                async for _ in ticks:
-                    state.update(tick=state["tick"] + 1, loading=self._host.engine is None)
-                    yield {page.results: json.dumps(state)}
-        finally:
-            del self._workers[tab]
-        shown: dict[str | None, str] = {}
-        if error := worker.error:
-            part = getattr(error, "part", None)
-            if values is None:
-                state["fault"] = str(error)
-            else:
-                shown = notes.for_error(part, str(error), _readable(values))
-                shown.setdefault(None, notes.line(f"Nothing was run. Fix the {part} above.", "error"))
-        last = {page.results: json.dumps(state | {"busy": False})}
-        yield last | {page.notes[part]: note for part, note in shown.items()}
-
-
-def _readable(values: Any) -> Form:
-    try:
-        return Form.of(values)
-    except InputError:
-        return Form()
+    def _report(self, **news: str) -> Updates:
+        """For static/results/start.js, which hears only of a value that differs from the last."""
+        return {self._page.results: json.dumps(news | {"event": secrets.token_hex(4)})}

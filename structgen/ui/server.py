@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from dataclasses import replace
 
 import gradio as gr
 from starlette.middleware import Middleware
 
-from structgen.engines import open_engine
-from structgen.engines.base import Engine, Progress
 from structgen.errors import InputError
 from structgen.recipe.gallery import DEFAULT, gallery
+from structgen.run.host import EngineHost, Opener
+from structgen.run.service import Service
 from structgen.settings import Settings
 from structgen.store import Store
 from structgen.ui import api, theme
@@ -19,46 +19,42 @@ from structgen.ui.editor import Editor
 from structgen.ui.events import FormEvents
 from structgen.ui.form import Form
 from structgen.ui.guard import Guard
-from structgen.ui.host import EngineHost, Opener
 from structgen.ui.layout import Page
 from structgen.ui.run_events import RunEvents
-from structgen.ui.runs import Runs
 from structgen.ui.scratch import Scratch
 from structgen.ui.viewer import Viewer
+from structgen.ui.visitor import Invitation
 
 # Gradio's workers beyond one per run, so that edits and Stop are answered while the queue of runs is full.
 _SPARE_WORKERS = 40
 
 
 @contextmanager
-def serve(settings: Settings, opener: Opener | None = None) -> Iterator[str]:
-    """Run the server in the background and give its URL."""
-    limits = settings.limits
+def serve(settings: Settings, opener: Opener | None = None, review: str | None = None) -> Iterator[str]:
+    """Run the server in the background and give its URL. With `review`, the URL opens that run, on loopback only."""
+    limits, invitation = settings.limits, None
+    if review is not None:
+        with closing(Store(settings.home)) as store:
+            invitation = Invitation(store.open(review, None).id)
+        settings = replace(settings, host="127.0.0.1")
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch(settings)))
-        host = stack.enter_context(closing(EngineHost(opener or partial(_open, settings), limits.max_queue)))
-        runs = Runs(host, stack.enter_context(closing(Store(settings.home, limits))), limits)
-        editor = Editor(host, scratch, limits)
+        host = stack.enter_context(closing(EngineHost(settings, opener)))
+        service = stack.enter_context(closing(Service(settings, host, shared=True)))
+        editor, viewer = Editor(host, scratch, limits), Viewer(service, host, scratch, invitation)
 
         # Gradio has no argument for its upload folder.
         os.environ["GRADIO_TEMP_DIR"] = str(scratch.folder)
-        with gr.Blocks(title="structgen", analytics_enabled=False, fill_width=True) as blocks:
-            page = Page(
-                editor.open_recipe(gallery()[DEFAULT], Form()), host, Viewer(runs, host, scratch, limits), limits
-            )
-            FormEvents(page, editor).connect(blocks)
-            RunEvents(page, editor, runs, host).connect()
-            api.add_routes(host, limits)
+        with api.Blocks(title="structgen", analytics_enabled=False, fill_width=True) as blocks:
+            page = Page(editor.open_recipe(gallery()[DEFAULT], Form()), host, viewer, limits)
+            form_events = FormEvents(page, editor)
+            form_events.connect(blocks)
+            RunEvents(page, editor, service, limits).connect(form_events, viewer)
+            api.add_routes(blocks, service, limits)
         blocks.queue(api_open=False, max_size=limits.max_queue + _SPARE_WORKERS)
         url = _launch(blocks, settings)
         stack.callback(blocks.close, verbose=False)
-        yield url
-
-
-def _open(settings: Settings, progress: Progress) -> Engine:
-    return open_engine(
-        settings.engine, settings.model, api_key=settings.api_key, progress=progress, **settings.sglang_options
-    )
+        yield invitation.address(url) if invitation else url
 
 
 def _launch(blocks: gr.Blocks, settings: Settings) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 _STATIC = Path(__file__).with_name("static")
+_STYLES = ("page.css", "results/panel.css", "results/accuracy.css", "results/review.css")
 
 
 def static(name: str) -> str:
@@ -46,6 +47,6 @@ def launch_options() -> dict[str, Any]:
     )
     return {
         "theme": theme,
-        "head": f"<style>{static('page.css')}{static('results.css')}</style><script>{static('browser.js')}</script>",
+        "head": f"<style>{''.join(map(static, _STYLES))}</style><script>{static('browser.js')}</script>",
         "favicon_path": _STATIC / "icon.svg",
     }

@@ -1,48 +1,52 @@
-"""A run in a thread of its own, so that Gradio's workers never block on the engine and can cancel it at any time."""
+"""Work in a thread of its own, so that Gradio's event loop never blocks on the engine and can cancel at any time."""
 
 import asyncio
-import logging
+import re
 import threading
-from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import Future
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import closing, suppress
+from typing import TypeVar
 
 from structgen.errors import StructgenError
+from structgen.run import tickets
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_MAX_AHEAD = 16
+_OPERATORS_FIX = re.compile(r"or ((?:raise|set) STRUCTGEN_)")
 
 
-class Worker:
-    def __init__(self, work: Callable[[threading.Event], None]) -> None:
-        self.cancel = threading.Event()
-        self.error: StructgenError | None = None
-        self._work = work
+async def in_thread(produce: Callable[[threading.Event], Generator[T, None, None]]) -> AsyncGenerator[T, None]:
+    """What `produce(cancel)` yields or raises. It waits for a slow reader, and closing this iterator sets `cancel`."""
+    loop, cancel, room = asyncio.get_running_loop(), threading.Event(), threading.Semaphore(_MAX_AHEAD)
+    ready: asyncio.Queue[T | Exception] = asyncio.Queue()
 
-    async def ticks(self, seconds: float) -> AsyncGenerator[None, None]:
-        """Start the work; yield every so often and once more at its end. Closing the iterator cancels the work."""
-        ended: Future[None] = Future()
-        threading.Thread(target=self._run, args=(ended,), name="structgen-run", daemon=True).start()
-        waiter = asyncio.wrap_future(ended)
+    def send(item: T | Exception) -> None:
+        with suppress(RuntimeError):  # The loop is closed once the server has stopped.
+            loop.call_soon_threadsafe(ready.put_nowait, item)
+
+    def work() -> None:
         try:
-            while not waiter.done():
-                await asyncio.wait([waiter], timeout=seconds)
-                if not waiter.done():
-                    yield
-            yield
-        finally:
-            self.cancel.set()
-
-    def _run(self, ended: Future[None]) -> None:
-        try:
-            self._work(self.cancel)
+            with closing(produce(cancel)) as items:
+                for item in items:
+                    while not (cancel.is_set() or room.acquire(timeout=0.1)):
+                        pass
+                    send(item)
+            send(StopIteration())
         except Exception as error:
-            self.error = explain(error)
-        finally:
-            ended.set_result(None)
+            send(error)
+
+    threading.Thread(target=work, name="structgen-run", daemon=True).start()
+    try:
+        while not isinstance(item := await ready.get(), Exception):
+            room.release()
+            yield item
+        if not isinstance(item, StopIteration):
+            raise item
+    finally:
+        cancel.set()
 
 
 def explain(error: Exception) -> StructgenError:
-    """The error as a visitor may see it. One that we did not raise on purpose goes to the log only."""
-    if isinstance(error, StructgenError):
-        return error
-    log.error("Unexpected error", exc_info=error)
-    return StructgenError("Something unexpected went wrong on the server. Its log has the details.")
+    """The error as a visitor may see it, with no advice that only the server's operator can follow."""
+    return StructgenError(_OPERATORS_FIX.sub(r"or ask whoever runs this server to \1", str(tickets.explain(error))))

@@ -2,16 +2,27 @@
 
 import json
 import socket
-import time
 from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
 
 import httpx
 
 from structgen.engines.base import Answer
+from structgen.settings import Limits, load_settings
 from structgen.ui.form import FIELDS
+from structgen.ui.server import serve
 from tests.support.fake import FakeEngine
+from tests.support.jobs import until
 
 HOUSES = {"Luna Lovegood": "Ravenclaw", "Draco Malfoy": "Slytherin", "Cedric Diggory": "Hufflepuff"}
+
+
+@contextmanager
+def running(home, engine=None, opener=None, login=None, port=None, review=None, **limits):
+    settings = replace(load_settings(), home=home, port=port or free_port(), login=login, limits=Limits(**limits))
+    with serve(settings, opener or (lambda progress: engine or FakeEngine(character)), review) as url:
+        yield url
 
 
 def name_in(request):
@@ -47,14 +58,6 @@ class SteppedEngine(FakeEngine):
         future.set_result(character(request))
 
 
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "The condition never held."
-        time.sleep(0.02)
-    return value
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -85,11 +88,20 @@ class Visitor:
         return next(message for message in messages if message["msg"] == "process_completed")
 
     def generate(self, **changes):
-        """The run's id, or None, and the notes that the page would show."""
-        state, *notes = self.post(self.listener("generate", "click"), [self.token, *self.form(**changes)])["output"][
-            "data"
-        ]
-        return json.loads(state)["run"], " ".join(note for note in notes if isinstance(note, str))
+        """Runs to the end. Gives the run's id, or None, and the notes that the page would show."""
+        ticket, notes = self.start(**changes)
+        return ticket and self.finish(ticket), notes
+
+    def start(self, **changes):
+        reply = self.post(self.listener("generate", "click"), [self.token, *self.form(**changes)])
+        news, *notes = reply["output"]["data"]
+        ticket = json.loads(news)["ticket"] if isinstance(news, str) else None
+        return ticket, " ".join(note for note in notes if isinstance(note, str))
+
+    def finish(self, ticket):
+        run = until(lambda: self.ask("runs", ticket=ticket)["started"])
+        until(lambda: not any(info["running"] for info in self.ask("runs")["runs"]))
+        return run
 
     def call(self, elem_id, function, data):
         body = {"component_id": self.components[elem_id]["id"], "fn_name": function, "data": data, "session_hash": "s"}

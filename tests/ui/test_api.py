@@ -12,7 +12,8 @@ from gradio_client.exceptions import AppError
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.ui.snippet import client_code
 from tests.support.fake import FakeEngine
-from tests.ui.site import SteppedEngine, character, name_in, until
+from tests.support.jobs import until
+from tests.ui.site import SteppedEngine, character, name_in
 
 DOCS = (Path(__file__).parents[2] / "docs" / "client-api.md").read_text(encoding="utf-8")
 DOCS_URL = "http://127.0.0.1:7860/"

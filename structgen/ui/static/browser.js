@@ -26,7 +26,7 @@ window.structgen = (() => {
   let restored = false;
 
   addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.closest("#results")) return;
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.closest("#results :is(dialog, form)")) return;
     event.preventDefault();
     event.stopPropagation();
     document.getElementById("generate").click();

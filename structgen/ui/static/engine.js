@@ -1,14 +1,14 @@
 // The engine's line in the header. Gradio runs this with `element`, `server` and `trigger` in scope.
 const find = (selector) => element.querySelector(selector);
-const NAMES = { local: "built-in engine", sglang: "SGLang", server: "SGLang server" };
-const UNREACHABLE = { state: "away", message: "The server does not answer. Start it again; your edits are kept." };
+const NAMES = { local: "built-in engine", sglang: "SGLang" };
 let state = null;
 
 async function update(restart = false) {
-  const status = await server.engine({ restart }).then((reply) => (reply?.state ? reply : UNREACHABLE), () => UNREACHABLE);
+  const reply = await server.engine({ restart }).catch(() => null);
+  const status = reply?.state ? reply : { state: "away", message: await whyNoAnswer() };
   const broken = status.state === "failed" || status.state === "away";
   const titles = {
-    ready: `${status.model?.split("/").pop()} · ${NAMES[status.name] ?? status.name}`,
+    ready: [status.model?.split("/").pop(), NAMES[status.name] ?? status.name, status.device].filter(Boolean).join(" · "),
     loading: status.message,
     failed: "The engine is not running",
     away: "No connection",
@@ -16,6 +16,7 @@ async function update(restart = false) {
   if (find(".title").textContent !== titles[status.state]) find(".title").textContent = titles[status.state];
   const meanwhile = "You can edit the job meanwhile. A run starts once the model is ready.";
   find(".reason").textContent = status.state === "ready" ? `${status.model}. ${status.message}` : meanwhile;
+  find(".remote").hidden = !status.remote;
   find("progress").hidden = status.share == null;
   find("progress").value = status.share ?? 0;
   find(".failure").hidden = !broken;

@@ -1,0 +1,88 @@
+// Correcting one cell, in a small form that opens over it.
+const cellForm = find(".cell-editor");
+let editing = null; // the row and field that the form holds, which are the only ones that it can save to
+let cellClicks = 0;
+
+async function editCell(cell, position) {
+  const click = ++cellClicks;
+  const { field: name, item, part } = cell.edits;
+  const box = cell.getBoundingClientRect();
+  // A change that is being saved, or was refused, keeps the form.
+  if (editing && !(await editing.saving)) return;
+  const row = await act("row", { position });
+  if (row.fault || click !== cellClicks) return;
+
+  const field = row.fields.find((one) => one.name === name);
+  const entry = item == null ? null : field.value?.[item];
+  const input = entry ? control(field.items.find((one) => one.name === part), entry.cells[part]) : control(field, field.value);
+  const listWith = (value) => field.value.map(({ was }, at) => ({ was, cells: at === item ? { [part]: value } : {} }));
+  editing = { row, input, changes: () => ({ [name]: entry ? listWith(input.read()) : input.read() }) };
+
+  find(".cell-editor .slot").replaceChildren(fieldBlock(entry ? { name: `${name}.${part}` } : field, input));
+  notify(".cell-editor .fault", null);
+  cellForm.showPopover();
+  const left = Math.min(box.left, document.documentElement.clientWidth - cellForm.offsetWidth - 8);
+  cellForm.style.left = `${Math.max(left, 8) + scrollX}px`;
+  cellForm.style.top = `${box.top + scrollY}px`;
+  input.focus();
+}
+
+function closeCellEditor() {
+  if (!editing) return;
+  const focused = cellForm.contains(document.activeElement);
+  editing = null;
+  cellForm.hidePopover();
+  if (focused) moveCursor(cursor.line, cursor.column);
+}
+
+// Resolves to whether the cell was saved.
+function saveCell() {
+  const edit = editing;
+  const { run: id, position, label, checked } = edit.row;
+  return (edit.saving ??= ask("check", { run: id, position, changes: edit.changes() }).then((reply) => {
+    edit.saving = null;
+    notify(".cell-editor .fault", reply.fault);
+    if (reply.fault) return false;
+    closeCellEditor();
+    say(".saved span", `Row ${label} is checked.`);
+    find(".saved").hidden = false;
+    // Undo takes back a row's whole check, which here would include earlier corrections.
+    Object.assign(find(".saved button"), { hidden: checked, onclick: () => undoCell(id, position) });
+    afterCheck(reply);
+    return true;
+  }));
+}
+
+async function undoCell(id, position) {
+  const reply = await act("undo", { run: id, position });
+  if (reply.fault) return;
+  moveCursor(cursor.line, cursor.column);
+  find(".saved").hidden = true;
+  afterCheck(reply);
+}
+
+async function afterCheck({ revision }) {
+  const info = shownRun();
+  if (info && !info.running) drawnState = stateOf({ ...info, revision });
+  await repaintTable();
+  poll();
+  refreshAccuracy();
+}
+
+submitOnEnter(cellForm);
+cellForm.onsubmit = (event) => {
+  event.preventDefault();
+  saveCell();
+};
+// Clicking a choice saves it. The arrow keys send clicks too, but with no `detail`.
+cellForm.onclick = (event) => {
+  if (event.detail && event.target.matches("[type=radio]") && !event.target.closest(".items")) saveCell();
+};
+cellForm.onkeydown = (event) => event.key === "Escape" && closeCellEditor();
+find(".cell-editor .cancel").onclick = closeCellEditor;
+// As in a spreadsheet, clicking elsewhere keeps what was typed.
+document.addEventListener("pointerdown", (event) => {
+  if (!editing || cellForm.contains(event.target)) return;
+  if (editing.input.changed()) saveCell();
+  else closeCellEditor();
+});

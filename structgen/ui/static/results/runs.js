@@ -1,0 +1,149 @@
+// Which run is on show, how far it is, and the list of stored runs. The server owns the runs; this tab only watches.
+let runs = [];
+let waiting = {}; // by ticket, what each run that has not begun is waiting for, and the share of that which is done
+let awaited = null; // the ticket that this tab asked for, until its run is on show
+let formTicket = null; // the last ticket from Generate, whose refusal the form shows beside its cause
+let drawnState = null; // the run's state when its table was last drawn
+let pollTimer = null;
+
+const shownRun = () => runs.find((info) => info.id === run);
+const stateOf = (info) => `${info.id} ${info.revision} ${info.running}`;
+
+function show(id) {
+  run = id;
+  drawnState = null;
+  structgen.write("run", id);
+  notify(".refused", null);
+  resetTable();
+  resetAccuracy();
+}
+
+const poll = oneAtATime(async () => {
+  clearTimeout(pollTimer);
+  const started = performance.now();
+  const asked = awaited;
+  const reply = await ask("runs", { ticket: asked ?? "" });
+  if (reply.runs && asked === awaited) await follow(reply);
+  else if (reply.fault && !reply.offline) notify(".refused", reply.fault);
+  const busy = awaited || runs.some((info) => info.running);
+  const pause = Math.max(busy ? 400 : 2500, 2 * (performance.now() - started));
+  pollTimer = setTimeout(() => document.hidden || poll(), pause);
+});
+
+async function follow(reply) {
+  ({ runs, waiting } = reply);
+  if (reply.started) show(reply.started);
+  if (reply.error && awaited !== formTicket) notify(".refused", reply.error);
+  if (!waiting[awaited]) awaited = Object.keys(waiting)[0] ?? null;
+  if (!shownRun()) {
+    const wanted = [reply.reviewed, structgen.read("run")].map((id) => runs.find((info) => info.id === id));
+    const id = (wanted.find(Boolean) ?? runs.find((info) => info.running))?.id ?? null;
+    if (id !== run) show(id);
+  }
+  const info = shownRun();
+  drawSummary(info);
+  drawStoredRuns();
+  offerComparisons();
+  if (info && stateOf(info) !== drawnState) {
+    drawnState = stateOf(info);
+    await refreshTable();
+    await refreshAccuracy();
+  }
+  if (reply.started) find(".main").scrollIntoView({ block: "nearest" });
+}
+
+function progressText(info) {
+  const { done, total, valid, running, rate } = info;
+  const parts = [`${number(valid)} of ${number(total)} valid`];
+  if (done < total) {
+    parts[0] = `${running ? "" : "Stopped at "}${number(done)} of ${number(total)} rows`;
+    parts.push(`${number(valid)} valid`);
+  }
+  if (done > valid) parts.push(`${number(done - valid)} failed`);
+  if (info.checked) parts.push(`${number(info.checked)} checked`);
+  if (rate) parts.push(`${rate < 10 ? rate.toPrecision(2) : number(Math.round(rate))} rows/s`);
+  if (running && rate && done < total) {
+    const seconds = (total - done) / rate;
+    parts.push(`${seconds < 90 ? `${Math.ceil(seconds)} s` : `${number(Math.round(seconds / 60))} min`} left`);
+  }
+  return parts.join(" · ");
+}
+
+function drawSummary(info) {
+  const busy = Boolean(awaited || info?.running);
+  const [preparing, share] = waiting[awaited] ?? [];
+  const done = awaited ? share : info && info.done / info.total;
+  document.body.classList.toggle("running", busy);
+  say(".summary", awaited ? `${preparing}…` : info ? progressText(info) : "").ariaBusy = String(busy);
+  find(".bar").hidden = !busy;
+  if (done) find(".bar").value = done;
+  else find(".bar").removeAttribute("value");
+  find(".stop").hidden = !busy;
+  find(".resume").hidden = busy || !info || info.done >= info.total;
+  find(".retry").hidden = busy || !info || info.done === info.valid;
+  find(".download").disabled = !info?.done;
+  notify(".ended", busy ? null : info?.error);
+}
+
+function drawStoredRuns() {
+  const going = runs.filter((info) => info.running).length;
+  find(".stored").hidden = !runs.length;
+  say(".stored summary", `Stored runs (${runs.length})${going ? ` · ${going} running` : ""}`);
+  const list = find(".stored ul");
+  // Counts are written apart from the buttons, which must stay under the pointer while a run goes on.
+  drawList(list, runs.map(({ id, running, done, total, checked }) => [id, running, done < total, checked]), storedRun);
+  runs.forEach((info, at) => {
+    const item = list.children[at];
+    item.ariaCurrent = info.id === run ? "true" : null;
+    item.querySelector("span").textContent = runTitle(info);
+    item.querySelector("small").textContent = `${runOrigin(info)} · ${progressText(info)}`;
+  });
+}
+
+const runTitle = (info) => [info.label, info.preview].filter(Boolean).join(": ");
+
+function runOrigin(info) {
+  const when = new Date(info.created * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  return [when, info.model.split("/").pop()].filter(Boolean).join(" · ");
+}
+
+function storedRun([id, running, unfinished, checked]) {
+  const remove = button("Delete", () => {
+    if (remove.textContent !== "Delete") act("delete", { run: id }).then(poll);
+    else remove.textContent = checked ? `Delete with its ${count(checked, "check")}?` : "Delete for good?";
+  });
+  remove.onblur = () => (remove.textContent = "Delete");
+  const open = button("Open", async () => {
+    show(id);
+    await poll();
+    find(".main header").scrollIntoView({ block: "nearest" });
+  });
+  return make(
+    "li",
+    {},
+    make("div", {}, make("span"), make("small")),
+    !running && unfinished && button("Resume", () => resume(id, false)),
+    open,
+    running ? button("Stop", () => act("stop", { run: id }).then(poll)) : remove,
+  );
+}
+
+async function resume(id, retry) {
+  const { ticket } = await act("resume", { run: id, retry });
+  if (ticket) awaitTicket(ticket);
+}
+
+function awaitTicket(ticket) {
+  awaited = ticket;
+  poll();
+}
+
+function stop() {
+  act("stop", { ticket: awaited ?? "" }).then(poll);
+}
+
+find(".stop").onclick = stop;
+find(".resume").onclick = () => resume(run, false);
+find(".retry").onclick = () => resume(run, true);
+document.addEventListener("click", (event) => event.target.closest("#stop-run") && stop());
+document.addEventListener("visibilitychange", () => document.hidden || poll());

@@ -1,0 +1,55 @@
+"""What a person does on the page, for the tests in Chromium."""
+
+import re
+from pathlib import Path
+
+ROWS = "#results tbody tr[data-position]"
+TIMEOUT = 90_000
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=TIMEOUT)
+    return expect(locator)
+
+
+def press(page, name):
+    page.get_by_role("button", name=re.compile(f"^{name}( [▼↑↓])?$")).first.click()
+
+
+def type_schema(page, text):
+    page.locator("#source .cm-content").click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.insert_text(text)
+
+
+def describe(page, rows, schema, prompt):
+    page.locator("#rows textarea").fill(rows)
+    type_schema(page, schema)
+    page.locator("#prompt textarea").fill(prompt)
+
+
+def generate(page, summary):
+    press(page, "Generate")
+    finished(page, summary)
+
+
+def finished(page, summary):
+    expect(page.locator("#results .summary[aria-busy=false]")).to_contain_text(summary)
+
+
+def download(page, button):
+    with page.expect_download() as started:
+        press(page, button)
+    return saved(started.value)
+
+
+def saved(download):
+    file = Path(download.path())
+    return file.rename(file.with_name(download.suggested_filename))
+
+
+def cell(page, line, field):
+    """A generated cell, by its place among the generated columns."""
+    return page.locator(ROWS).nth(line).locator("td.generated").nth(field)
