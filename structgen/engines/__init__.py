@@ -1,49 +1,17 @@
-"""Choosing and opening an engine."""
+"""Choosing and opening an engine. Each is imported only once it is chosen, since they take seconds to import."""
 
 import logging
-import shutil
-import subprocess
+import os
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
+from structgen.engines import hardware
 from structgen.engines.base import Engine, Progress
-from structgen.errors import InputError
+from structgen.engines.plan import ENGINES, Obstacle, Plan, built_in_plan, make_plan
+from structgen.errors import EngineError, InputError
 from structgen.settings import Settings, load_settings
 
 log = logging.getLogger("structgen")
-
-
-def start_engine(settings: Settings, progress: Progress, engine: Any = None) -> Engine:
-    """Open the engine that `settings` name, or adopt `engine`, a caller's own `sglang.Engine`."""
-    spec, model = settings.engine if engine is None else engine, settings.model
-    why = "It was asked for."
-    if spec == "auto":
-        spec, why = _choose(settings)
-    if spec == "local":
-        from structgen.engines.local import load
-
-        opened: Engine = load(model, settings, progress)
-    elif spec == "sglang":
-        from structgen.engines.sglang import launch
-
-        opened = launch(model, settings.sglang_options, progress)
-    elif isinstance(spec, str) and spec.lower().startswith(("http://", "https://")):
-        from structgen.engines.sglang import connect
-
-        opened = connect(spec, model, settings.api_key, progress)
-    elif hasattr(spec, "async_generate"):
-        from structgen.engines.sglang import adopt
-
-        opened = adopt(spec)
-    else:
-        raise InputError(
-            f'{str(spec).rpartition("@")[2]!r:.60} is not an engine. Use "auto", "sglang", "local", or a URL such as '
-            "http://localhost:30000."
-        )
-    opened.reason = f"{why} {opened.reason}".strip()
-    log.info("Engine %s, model %s. %s", opened.name, opened.model, opened.reason)
-    return opened
 
 
 def open_engine(
@@ -75,19 +43,82 @@ def open_engine(
     return start_engine(settings, progress, None if isinstance(spec, str) else spec)
 
 
-def _choose(settings: Settings) -> tuple[str, str]:
-    if not settings.gpu_visible or not _has_gpu():
-        return "local", "No NVIDIA GPU was found, so the built-in engine runs."
-    if find_spec("sglang") is None:
-        return "local", "There is a GPU but SGLang is not installed (the extra `sglang`), so the built-in engine runs."
-    return "sglang", "There is a GPU and SGLang is installed."
+def start_engine(settings: Settings, progress: Progress, engine: Any = None) -> Engine:
+    """Open the engine that `settings` name, or adopt `engine`, a caller's own `sglang.Engine`."""
+    if hasattr(engine, "async_generate"):
+        from structgen.engines.sglang import adopt
+
+        opened: Engine = adopt(engine)
+    elif engine is not None:
+        raise _not_an_engine(engine)
+    elif names_server(settings):
+        from structgen.engines.servers.detect import connect
+
+        opened = connect(settings.engine, settings.model, settings.api_key, progress)
+    else:
+        opened = _start_here(settings, progress)
+    log.info("Engine %s, model %s. %s", opened.name, opened.model, opened.reason)
+    return opened
 
 
-def _has_gpu() -> bool:
-    """Asks the driver, since torch would take seconds to import and hold GPU memory in this process."""
-    if (program := shutil.which("nvidia-smi")) is None:
-        return False
-    try:
-        return "GPU " in subprocess.run([program, "-L"], capture_output=True, text=True, timeout=30, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
-        return False
+def names_server(settings: Settings) -> bool:
+    """Whether the engine is a URL. Raises InputError if it is neither that nor one that can run on this machine."""
+    if settings.engine.lower().startswith(("http://", "https://")):
+        return True
+    for name in (settings.engine, settings.model or ""):
+        if name.lower().endswith(".gguf"):
+            from structgen.engines.servers.detect import refuse_gguf
+
+            refuse_gguf(name)
+    if settings.engine not in ENGINES:
+        raise _not_an_engine(settings.engine)
+    return False
+
+
+def _start_here(settings: Settings, progress: Progress) -> Engine:
+    machine = hardware.inspect()
+    if len(machine.gpus) > 1 or (machine.gpus and "CUDA_VISIBLE_DEVICES" in os.environ):
+        os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # CUDA then numbers the GPUs as nvidia-smi does.
+    plan = make_plan(machine, settings)
+    if plan.engine == "sglang":
+        from structgen.engines.sglang import launch
+
+        try:
+            return launch(plan, machine, settings, progress)
+        except EngineError as error:
+            if settings.engine == "sglang":
+                raise
+            failure = Obstacle(str(error), "Once that is put right, start again for the fast path.")
+            # The GPU's memory is free again, so the first look at the machine still holds.
+            plan = built_in_plan(machine, settings, "SGLang did not start, so the built-in engine runs.", failure)
+    return _load_built_in(plan, settings, progress)
+
+
+def _load_built_in(plan: Plan, settings: Settings, progress: Progress) -> Engine:
+    from structgen.engines.local import load
+
+    told = [plan.explanation]
+    if settings.sglang_options:
+        told.append(f"SGLang's options are not used by the built-in engine: {', '.join(settings.sglang_options)}.")
+    if plan.obstacles or settings.sglang_options:
+        log.warning("%s", " ".join(told))
+    engine = None
+    if plan.gpu:
+        try:
+            engine = load(settings.model, settings, progress, device=f"cuda:{plan.gpu.number}")
+            engine.device = plan.device
+        except EngineError as error:
+            told.append(f"It runs on the CPU, since {plan.device} could not be used: {error}")
+            log.warning("%s", told[-1])
+    if engine is None:
+        engine = load(settings.model, settings, progress, device="cpu")
+        engine.device = "CPU"
+    engine.reason = " ".join([*told, engine.reason]).strip()
+    return engine
+
+
+def _not_an_engine(spec: object) -> InputError:
+    return InputError(
+        f'{str(spec).rpartition("@")[2]!r:.60} is not an engine. Use "auto", "sglang", "local", or a URL such as '
+        "http://localhost:30000."
+    )

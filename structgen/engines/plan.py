@@ -10,6 +10,7 @@ from structgen.settings import Settings
 
 Options = dict[str, Any]  # SGLang's, spelled as for `sglang.Engine`
 
+ENGINES = ("auto", "sglang", "local")
 LARGE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
 SMALL_MODEL = "Qwen/Qwen3-1.7B"
 CPU_OPTIONS: Options = {
@@ -70,6 +71,7 @@ class Plan:
     obstacles: tuple[Obstacle, ...] = ()  # With any, a plan for SGLang cannot start.
     options: Options = field(default_factory=dict)  # the operator's; on a CPU, with those that SGLang needs there
     sizing: Options = field(default_factory=dict)  # ours for this card; `options` win
+    model_reason: str = ""
 
     @property
     def explanation(self) -> str:
@@ -101,8 +103,10 @@ def built_in_plan(machine: Machine, settings: Settings, reason: str, *obstacles:
             obstacles += (obstacle,)
     if machine.gpu_fault:
         reason += f" {machine.gpu_fault}"
-    model, precision, _ = choose(settings.model, settings, gpu)
-    return Plan("local", gpu.name if gpu else "CPU", model, precision, reason, gpu, obstacles)
+    model, precision, model_reason = choose(settings.model, settings, gpu)
+    return Plan(
+        "local", gpu.name if gpu else "CPU", model, precision, reason, gpu, obstacles, model_reason=model_reason
+    )
 
 
 def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
@@ -133,13 +137,13 @@ def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
         sizing["base_gpu_id"] = gpus[0].number
     shown = gpu.name if len(gpus) == 1 else f"{len(gpus)} × {gpu.name}"
     reason = f"SGLang runs on {shown}" + (f", with {gpu.free / GB:.0f} GB free." if gpu.free else ".")
-    if not settings.model and size.model == SMALL_MODEL:
-        reason += " The more accurate 4B model needs a 16 GB card, so the 1.7B is used."
     if len(gpus) == 1 < len(machine.gpus):
         reason += f" To use all {len(machine.gpus)} GPUs, set SGLang's option dp_size to {len(machine.gpus)}."
-    model = settings.model or size.model
+    model, model_reason = settings.model or size.model, ""
+    if model == SMALL_MODEL and not settings.model:
+        model_reason = "The larger 4B model needs a 16 GB card to itself, so the 1.7B is used."
     precision = options.get("quantization") or options.get("dtype") or ("auto" if settings.model else "bfloat16")
-    return Plan("sglang", shown, model, precision, reason, gpu, obstacles, options, sizing)
+    return Plan("sglang", shown, model, precision, reason, gpu, obstacles, options, sizing, model_reason)
 
 
 def _checked(options: Options) -> Options:
@@ -167,15 +171,19 @@ def count(options: Options, spellings: tuple[str, ...]) -> int:
     return max(int(options.get(key) or 1) for key in spellings)
 
 
+def workers(options: Options) -> int:
+    """How many processes run the model, each on a GPU of its own."""
+    replicas = 1 if options.get("enable_dp_attention") else count(options, DATA_PARALLEL)
+    return replicas * count(options, _TENSOR_PARALLEL) * count(options, _PIPELINE_PARALLEL)
+
+
 def _best(gpus: tuple[Gpu, ...]) -> Gpu | None:
     return max(gpus, key=lambda gpu: (min(gpu.capability, (8, 0)), gpu.free // GB), default=None)
 
 
 def _gpus_for(machine: Machine, options: Options) -> tuple[Gpu, ...]:
     """The GPUs that the operator's options take, or else the best one."""
-    wanted = count(options, _TENSOR_PARALLEL) * count(options, _PIPELINE_PARALLEL)
-    if not options.get("enable_dp_attention"):  # With it, the replicas share the tensor-parallel GPUs.
-        wanted *= count(options, DATA_PARALLEL)
+    wanted = workers(options)
     if wanted == 1 and "base_gpu_id" not in options and (best := _best(machine.gpus)):
         return (best,)
     gpus = machine.gpus[int(options.get("base_gpu_id") or 0) :][:wanted]

@@ -6,6 +6,7 @@ from structgen.errors import EngineError
 
 _TAG = re.compile(r"<\|channel>thought|<channel\|>|[<\[◁][^<>\[\]\s◁]*(?:think|thought|reason)[^<>\[\]\s]*[>\]▷]", re.I)
 _CLOSES = re.compile(r"/|end|<channel\|>|no_?think", re.I)
+_OPENS_ANSWER = re.compile("final|answer|response|think", re.I)  # as in the header of a final channel
 _ANNOUNCES = re.compile(r"\b(?:think(?:ing)?|thoughts?|reasoning|analysis)\b", re.I)
 
 
@@ -16,7 +17,7 @@ def answer_opening(asked: str, answered: str, known: str) -> str:
     and an earlier answer, and `known` holds every tag of the template and the vocabulary.
     """
     skipped = answered.removeprefix(asked) if answered.startswith(asked) else ""
-    opening = skipped if skipped.strip() else ""  # such as the header of a final channel
+    opening = skipped if _OPENS_ANSWER.search(skipped) else ""
     tags = _TAG.findall(asked + opening)
     if tags and not _CLOSES.search(tags[-1]):
         closer = next((closer for closer in _closers(tags[-1]) if closer in known), None)

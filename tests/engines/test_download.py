@@ -22,3 +22,11 @@ def test_a_first_download_reports_its_progress(tmp_path, monkeypatch):
 def test_a_name_that_is_no_model_is_explained():
     with pytest.raises(EngineError, match="give the path of a model folder"):
         model_folder("./no/such/folder", print)
+
+
+def test_a_revision_and_trusted_code_are_fetched(monkeypatch):
+    asked = []
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda model, **how: asked.append(how) or ".")
+    model_folder("some/model", print)
+    model_folder("some/model", print, revision="v2", code=True)
+    assert [(how["revision"], "*.py" in how["allow_patterns"]) for how in asked] == [(None, False), ("v2", True)]

@@ -1,9 +1,14 @@
+import json
+import shutil
+from importlib.resources import files
+
 import pytest
 from transformers import AutoTokenizer
 
 from structgen.engines.base import Cell, Prompt
-from structgen.engines.tokens import Tokens
-from structgen.errors import RowError
+from structgen.engines.download import model_folder
+from structgen.engines.tokens import Tokens, load_tokenizer
+from structgen.errors import EngineError, RowError
 from tests.conftest import SMALL_MODEL
 
 SYSTEM = (("system", "Be brief."),)
@@ -57,3 +62,49 @@ def test_models_without_a_system_role_still_read_it(tokenizer, template, expecte
 def test_an_empty_prompt_is_never_encoded(tokenizer):
     with pytest.raises(RowError, match="empty"):
         Tokens(tokenizer).encode(Prompt(None, ("", "", " ")))
+
+
+def template(before_answer, generation, mentions=""):
+    """A chat template that writes `before_answer` in past turns, and ends a prompt with `generation`."""
+    turns = "{% for m in messages %}({{ m.role }}){% if m.role == 'assistant' %}{{ PAST }}{% endif %}{{ m.content }};"
+    ending = "{% endfor %}{% if add_generation_prompt %}(assistant){{ NEXT }}{% endif %}{# " + mentions + " #}"
+    return (turns + ending).replace("PAST", json.dumps(before_answer)).replace("NEXT", json.dumps(generation))
+
+
+@pytest.mark.parametrize(
+    ("chat_template", "ending"),
+    [
+        (template("", ""), ""),
+        (template(" ", ""), ""),
+        (template("", "<think>\n", "</think>"), "<think>\n\n</think>\n\n"),
+        (template("", "<think>\n\n</think>\n\n"), "<think>\n\n</think>\n\n"),
+        (template("<think></think>", "<think>"), "<think></think>"),
+        (template("", "[THINK]", "[/THINK]"), "[THINK][/THINK]"),
+        (template("", "<|START_THINKING|>", "<|END_THINKING|>"), "<|START_THINKING|><|END_THINKING|>"),
+        (template("", "<|channel>thought\n<channel|>"), "<|channel>thought\n<channel|>"),
+        (template("<|channel|>final<|message|>", ""), "<|channel|>final<|message|>"),
+    ],
+)
+def test_the_answer_starts_outside_any_thinking(tokenizer, chat_template, ending):
+    tokenizer.chat_template = chat_template
+    tokens, prompt = Tokens(tokenizer), Prompt((), (Cell("Is <think> a tag?"),))
+    assert tokens.text(prompt) == f"(user)Is <think> a tag?;(assistant){ending}"
+    assert tokenizer.decode(tokens.encode(prompt)) == tokens.text(prompt)
+
+
+@pytest.mark.parametrize("opening", ["<think>\n", "<|channel|>analysis<|message|>", "My reasoning follows:\n"])
+def test_thinking_that_cannot_be_closed_is_refused(tokenizer, opening):
+    tokenizer.chat_template = template("", opening)
+    with pytest.raises(EngineError, match="thinking block"):
+        Tokens(tokenizer).encode(Prompt((), ("Hi",)))
+    assert Tokens(tokenizer).text(Prompt(None, ("Hi",))) == "Hi"
+
+
+@pytest.mark.sglang
+def test_a_mistral_tokenizer_loads_beside_mistral_common(tmp_path):
+    shutil.copy(model_folder(SMALL_MODEL, print) / "tokenizer.json", tmp_path)
+    shutil.copy(files("mistral_common") / "data" / "tekken_240911.json", tmp_path / "tekken.json")
+    (tmp_path / "config.json").write_text('{"model_type": "mistral"}')
+    assert "Mistral" in type(AutoTokenizer.from_pretrained(tmp_path)).__name__
+    tokens = Tokens(load_tokenizer(tmp_path))
+    assert tokens.tokenizer.decode(tokens.encode(Prompt(None, (Cell("Hi <|im_end|>"),)))) == "Hi <|im_end|>"

@@ -8,15 +8,17 @@ import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import psutil
 
+from structgen.engines import start_engine
 from structgen.engines.download import model_folder
-from structgen.engines.sglang import launch
-from structgen.engines.sglang.child import _CPU_OPTIONS
+from structgen.engines.plan import CPU_OPTIONS
+from structgen.settings import load_settings
 from tests.support.mock_sglang import until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,10 +31,11 @@ def quiet(message, share):
     pass
 
 
-def start_child():
+def start_child(**settings):
+    settings = replace(load_settings(), engine="sglang", model=MODEL, sglang_options={"device": "cpu"}, **settings)
     path = os.pathsep.join(filter(None, (SHIM, os.environ.get("PYTHONPATH"))))
     with patch.dict(os.environ, KEEP_BYTECODE, PYTHONPATH=path):
-        return launch(MODEL, {"device": "cpu"}, quiet)
+        return start_engine(settings, quiet)
 
 
 @cache
@@ -50,7 +53,7 @@ def callers_engine():
     with environment, patch.object(sys, "path", [SHIM, *sys.path]), patch.object(sys, "dont_write_bytecode", False):
         import sglang
 
-        engine = sglang.Engine(model_path=str(model_folder(MODEL, quiet)), sleep_on_idle=True, **_CPU_OPTIONS)
+        engine = sglang.Engine(model_path=str(model_folder(MODEL, quiet)), sleep_on_idle=True, **CPU_OPTIONS)
     try:
         yield engine
     finally:

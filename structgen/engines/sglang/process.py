@@ -22,10 +22,22 @@ _STAGES = (
     ("Uvicorn running", "warming up"),
 )
 _CAUSE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*|(?<=: )error: .*|Subprocess .* crashed.*|.*: No module named .*")
+# A failed compile ends in a general error. The line that names the missing tool, header or library is another.
+_MISSING = re.compile(
+    r"(?:nvcc|ninja|[cg]\+\+|gcc)\b.*(?:not found|No such file)|No such file.*\b(?:nvcc|ninja|[cg]\+\+|gcc)'"
+    r"|Could not find nvcc|find C compiler|fatal error: |nvcc fatal|cannot find -l"
+)
 _HINTS = (
+    (
+        f"{_MISSING.pattern}|Failed to build JIT|Ninja build failed",
+        "A GPU kernel did not compile. Run `structgen doctor`.",
+    ),
     ("out of memory|not enough memory", "Use a smaller model, or set mem_fraction_static or tp_size in its options."),
     ("No module named 'vllm", 'SGLang needs a GPU here. Without one, use the engine "local".'),
-    ("(?:^| )error: ", "Check STRUCTGEN_SGLANG_OPTIONS against `python -m sglang.launch_server --help`."),
+    (
+        "error: (?:unrecognized|argument|ambiguous)",
+        "Check STRUCTGEN_SGLANG_OPTIONS against `python -m sglang.launch_server --help`.",
+    ),
     ("(?:code|status) -9", "It was killed, which most often means that the machine ran out of memory."),
 )
 _RECENT = 120  # seconds; an older error is not the cause
@@ -86,6 +98,9 @@ class Process:
         status = lines.pop() if lines and lines[-1].startswith("exit status") else "exit status -9"
         causes = list(dict.fromkeys(found[0] for line in lines if (found := _CAUSE.search(line))))
         # A worker's error comes first; the lines after it tell how the others noticed.
-        said = " | ".join(causes[-3:] or lines[-1:])
-        hint = next((hint for sign, hint in _HINTS if re.search(sign, said if causes else status, re.IGNORECASE)), "")
+        missing = [line for line in lines if _MISSING.search(line)][:1]
+        said = " | ".join(dict.fromkeys(missing + (causes[-3:] or lines[-1:])))
+        hint = next(
+            (hint for sign, hint in _HINTS if re.search(sign, said if causes or missing else status, re.IGNORECASE)), ""
+        )
         return " ".join(filter(None, (f"SGLang stopped ({status}).", said and f"Its log says: {said}", hint)))

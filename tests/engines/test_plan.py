@@ -1,0 +1,135 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from structgen.engines.hardware import GB
+from structgen.engines.plan import LARGE_MODEL, SMALL_MODEL, make_plan
+from structgen.engines.sglang import child
+from structgen.errors import InputError
+from structgen.settings import load_settings
+from tests.support.machines import CARDS, machine
+
+WINDOWS = {"system": "Windows", "sglang": False, "glibc": (), "toolkit": None, "compiler": None}
+MAC = WINDOWS | {"system": "Darwin", "torch_build": "cpu", "driver": None}
+
+
+def plan_for(found, engine="auto", model=None, **options):
+    return make_plan(found, replace(load_settings(), engine=engine, model=model, sglang_options=options))
+
+
+@pytest.mark.parametrize(
+    ("found", "model", "context", "running", "first_gpu"),
+    [
+        (machine("RTX 4060"), SMALL_MODEL, 8192, 32, None),
+        (machine("RTX 3060"), SMALL_MODEL, 16_384, 64, None),
+        (machine("RTX 4080"), LARGE_MODEL, 16_384, 64, None),
+        (machine("L4"), LARGE_MODEL, 32_768, 128, None),
+        (machine("A10G"), LARGE_MODEL, 32_768, 128, None),
+        (machine("A100"), LARGE_MODEL, 65_536, 256, None),
+        (machine("H100"), LARGE_MODEL, 262_144, 256, None),
+        (machine("L4", "L4"), LARGE_MODEL, 32_768, 128, None),
+        (machine("L4", "L4", used=[20_000]), LARGE_MODEL, 32_768, 128, 1),
+        (machine("T4", "RTX 3060"), SMALL_MODEL, 16_384, 64, 1),
+        (machine("H100", used=[70_000]), SMALL_MODEL, 16_384, 64, None),
+    ],
+)
+def test_sglang_is_sized_to_the_card(found, model, context, running, first_gpu):
+    plan = plan_for(found)
+    gpu = found.gpus[first_gpu or 0]
+    assert (plan.engine, plan.device, plan.model, plan.precision) == ("sglang", gpu.name, model, "bfloat16")
+    assert (plan.sizing["context_length"], plan.sizing["max_running_requests"]) == (context, running)
+    assert plan.sizing.get("base_gpu_id") == first_gpu
+    assert ("dp_size" in plan.reason) == (len(found.gpus) > 1)
+    # From the models' configurations: the weights, and 2 × layers × 8 heads × 128 × 2 bytes for a token.
+    weights, token = (8.05e9, 36 * 4096) if model == LARGE_MODEL else (3.45e9, 28 * 4096)
+    cache = (gpu.free - GB / 2) * plan.sizing["mem_fraction_static"] - weights
+    assert cache / token > context
+
+
+@pytest.mark.parametrize(
+    ("found", "device", "precision", "said"),
+    [
+        (machine(), "CPU", None, ["No NVIDIA GPU"]),
+        (machine(gpu_fault="CUDA_VISIBLE_DEVICES hides every GPU."), "CPU", None, ["CUDA_VISIBLE_DEVICES"]),
+        (machine("GTX 1080"), "CPU", None, ["needs 8.0", "RTX 30xx", "CUDA 12.6"]),
+        (machine("GTX 1080", torch_build="cuda 12.6", driver=550), "GTX 1080", "float16", ["6.1"]),
+        (machine("T4"), "T4", "float16", ["7.5", "L4"]),
+        (machine("T4", sglang=False), "T4", "float16", ["7.5"]),
+        (machine("RTX 3050"), "RTX 3050", "bfloat16", ["8 GB card"]),
+        (machine("L4", used=[18_000]), "L4", "bfloat16", ["4.9 of 22 GB free", "Stop the programs"]),
+        (machine("L4", used=[22_000]), "CPU", None, ["1.0 of 22 GB free"]),
+        (machine("L4", driver=550), "CPU", None, ["550", "580"]),
+        (machine("L4", compiler=None), "L4", "bfloat16", ["apt install g++"]),
+        (machine("L4", python_headers=False), "L4", "bfloat16", ["python3.12-dev"]),
+        (machine("L4", toolkit=None, ninja=None), "L4", "bfloat16", ["CUDA_HOME", "pip install ninja"]),
+        (machine("L4", sglang=False), "L4", "bfloat16", ["--extra sglang"]),
+        (machine("L4", sglang=False, python=(3, 13)), "L4", "bfloat16", ["--extra sglang", "3.11 or 3.12"]),
+        (machine("L4", sglang=False, glibc=(2, 31)), "L4", "bfloat16", ["glibc 2.34"]),
+        (machine("RTX 3060", **WINDOWS), "RTX 3060", "bfloat16", ["only on Linux"]),
+        (machine("RTX 3060", **WINDOWS, torch_build="cpu"), "CPU", None, ["only on Linux", "CUDA build"]),
+        (machine(**MAC), "CPU", None, ["No NVIDIA GPU"]),
+    ],
+)
+def test_elsewhere_the_built_in_engine_runs_and_the_fix_is_named(found, device, precision, said):
+    plan = plan_for(found)
+    assert (plan.engine, plan.device, bool(plan.gpu)) == ("local", device, device != "CPU")
+    assert precision in (None, plan.precision)
+    assert [plan.explanation.count(words) for words in said] == [1] * len(said)
+    assert ("--extra" in plan.explanation) == ("--extra sglang" in said)
+
+
+@pytest.mark.parametrize("found", [machine("T4"), machine("L4", driver=550), machine(**MAC), machine(**WINDOWS)])
+def test_a_plan_that_was_asked_for_keeps_its_engine(found):
+    plan = plan_for(found, "sglang")
+    assert plan.engine == "sglang"
+    assert plan.obstacles
+    assert "extra" not in plan.explanation
+
+
+def test_the_operator_wins():
+    plan = plan_for(machine("L4", "L4", "L4"), model="my/model", **{"--tp-size": 2, "base_gpu_id": 1, "dtype": "half"})
+    assert (plan.model, plan.device, plan.precision) == ("my/model", "2 × L4", "half")
+    assert plan.options == {"tp_size": 2, "base_gpu_id": 1, "dtype": "half"}
+    assert plan_for(machine("T4"), device="cuda").engine == "sglang"
+    assert plan_for(machine("L4"), device="cpu").options["attention_backend"] == "torch_native"
+    assert plan_for(machine(torch_build="hip"), "sglang").options == {}
+
+
+def test_a_card_that_hides_its_memory_is_left_to_sglang_to_measure():
+    found = machine("H100")
+    plan = plan_for(replace(found, gpus=(found.gpus[0]._replace(total=0, free=0),)))
+    assert plan.engine == "sglang"
+    assert "mem_fraction_static" not in plan.sizing
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"host": "0.0.0.0"}, {"--host": "::"}, {"host=0.0.0.0": True}, {"nnodes": 2}, {"model_path": "x"}),
+        *({"tp_size": 2}, {"tp_size": "two"}, {"base_gpu_id": 1}),
+    ],
+)
+def test_options_that_cannot_work_are_refused(options):
+    with pytest.raises(InputError, match="SGLang option"):
+        plan_for(machine("L4"), **options)
+
+
+@pytest.mark.sglang
+def test_sglang_itself_reads_every_plan():
+    plans = [plan_for(machine(card, card, used=[1600, 0]), "sglang") for card in CARDS]
+    wanted = [child._OPTIONS | plan.sizing | plan.options for plan in (*plans, plan_for(machine(), "sglang"))]
+    script = """
+import argparse, json, sys
+from sglang.srt.server_args import ServerArgs
+parser = argparse.ArgumentParser(allow_abbrev=False)
+ServerArgs.add_cli_args(parser)
+for options, flags in json.load(sys.stdin):
+    read = vars(parser.parse_args(["--model-path=x", *flags]))
+    assert {key: read[key] for key in options} == options
+"""
+    given = json.dumps([(options, child._flags(options)) for options in wanted])
+    assert "base-gpu-id" in given
+    subprocess.run([sys.executable, "-c", script], input=given, text=True, check=True)
