@@ -1,6 +1,5 @@
 """A user's edit of a row, checked against the schema."""
 
-import contextlib
 import copy
 import json
 from collections.abc import Mapping, Sequence
@@ -32,19 +31,18 @@ def with_changes(output: Any, changes: Mapping[str, Any], job: Job, row: InputRo
             output = put(output, objects[name], value)
         else:
             raise _no_such_field(name, job.fields)
-    # A failed row, or an object that was null, has nothing for the other fields to keep. Those that may be are null.
-    for field in job.fields:
-        holder = OutputField(field.path[:-1], "json").pick(output)
-        if field.nullable and holder is None and any(_within(fields[name], field) for name in values):
-            values.setdefault(field.name, None)
-    likeliest, *others = readings(values, job.fields, output)
-    try:
-        return valid_output(likeliest, job, row)
-    except InputError:
-        for other in others:
-            with contextlib.suppress(InputError):
-                return valid_output(other, job, row)
-        raise
+    # Setting a field to null must not turn its null parent into an object of nulls.
+    values = {
+        name: value for name, value in values.items() if value is not None or fields[name].pick(output) is not None
+    }
+    faults = []
+    for reading in readings(values, job.fields, output):
+        for candidate in (reading, _with_nulls(reading, job.fields)):
+            try:
+                return valid_output(candidate, job, row)
+            except InputError as error:
+                faults.append(error)
+    raise faults[1]  # of the likeliest reading, with nothing called missing that may be null
 
 
 def valid_output(output: Any, job: Job, row: InputRow) -> Any:
@@ -65,9 +63,14 @@ def valid_output(output: Any, job: Job, row: InputRow) -> Any:
     return valid
 
 
-def _within(changed: OutputField, other: OutputField) -> bool:
-    """Whether setting one field creates the object that holds the other."""
-    return changed.path[: len(other.path) - 1] == other.path[:-1]
+def _with_nulls(output: Any, fields: Sequence[OutputField]) -> Any:
+    """With null for the optional keys that it lacks, as a failed row does, or an object that was null."""
+    output = {} if output is None and fields[0].path else copy.deepcopy(output)
+    for field in fields:
+        holder = output
+        for key in field.path if field.nullable else ():
+            holder = holder.setdefault(key, None) if isinstance(holder, dict) else None
+    return output
 
 
 def _typed(value: Any, field: OutputField) -> Any:

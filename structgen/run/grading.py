@@ -57,16 +57,17 @@ class Grading:
 
     def _start_over(self, size: int) -> None:
         self._scores = Scores(self._run.fields, columns=self._run.columns)
-        self._read, self._valid, self._wrong = np.zeros((3, size), bool)
+        self._wrong = np.zeros(size, bool)
+        self._sureness = np.full(size, np.nan)  # of the records that have been counted
 
     def _catch_up(self, orders: Orders) -> None:
-        finished = orders.mask(orders.by_doubt)
+        finished, counted_before = ~np.isnan(orders.sureness), ~np.isnan(self._sureness)
         # A retry replaces records that have been counted.
-        if len(finished) != len(self._read) or (self._read & ~self._valid & (orders.valid | ~finished)).any():
+        if len(finished) != len(counted_before) or (self._sureness != orders.sureness)[counted_before].any():
             self._start_over(len(finished))
         if not self._gold:
             return
-        new, stored = finished & ~self._read, self._run.stored
+        new, stored = finished & np.isnan(self._sureness), self._run.stored
         records: Iterable[tuple[int, Record | None]]
         if new.sum() * _LOOKUP_COST > finished.sum():
             records = ((position, record) for position, record in stored.records() if new[position])
@@ -75,7 +76,7 @@ class Grading:
         for position, record in records:
             if record:
                 self._wrong[position] = self._scores.add(record, example=_is_example(self._run, record))
-                self._read[position], self._valid[position] = True, record["status"] == "valid"
+                self._sureness[position] = orders.sureness[position]
 
 
 class Comparison(NamedTuple):

@@ -37,7 +37,7 @@ class Checks:
         return {position: distinct[detail] for position, detail in found}
 
     def put(self, position: int, check: Check, failed: bool) -> None:
-        with self._changing() as connection:
+        with self._changing(position) as connection:
             # Checking a row again must not move it into or out of the sample.
             earlier = connection.execute(
                 "SELECT json_extract(detail, '$.outside_sample') FROM checks WHERE run = ? AND position = ?",
@@ -51,7 +51,7 @@ class Checks:
             )
 
     def remove(self, position: int) -> None:
-        with self._changing() as connection:
+        with self._changing(position) as connection:
             connection.execute("DELETE FROM checks WHERE run = ? AND position = ?", (self._run.number, position))
 
     def begin_sample(self) -> None:
@@ -84,7 +84,13 @@ class Checks:
         return self._database.decode(self._run.get("review") or "{}").get("sample_begun", False)
 
     @contextmanager
-    def _changing(self) -> Iterator[sqlite3.Connection]:
+    def _changing(self, position: int) -> Iterator[sqlite3.Connection]:
+        """A transaction that keeps the run's revision and size true."""
+        number = self._run.number
+        size = "SELECT total(length(output) + length(detail)) FROM checks WHERE run = ? AND position = ?"
         with self._database.write() as connection:
+            (before,) = connection.execute(size, (number, position)).fetchone()
             yield connection
-            connection.execute("UPDATE runs SET revision = revision + 1 WHERE number = ?", (self._run.number,))
+            (after,) = connection.execute(size, (number, position)).fetchone()
+            update = "UPDATE runs SET revision = revision + 1, bytes = bytes + ? WHERE number = ?"
+            connection.execute(update, (int(after - before), number))
