@@ -9,7 +9,7 @@ from typing import Any
 from structgen.compiler.digits import DIGIT
 from structgen.compiler.limits import ANY_DEPTH, DIGITS, ITEMS, MAX_ITEMS, RULE_SIZE
 from structgen.compiler.matching import all_texts
-from structgen.compiler.part import EACH, KEYS, Note, Part, Refusal, TooLarge, Unsatisfiable
+from structgen.compiler.part import EACH, KEYS, Fields, Note, Part, Refusal, TooLarge, Unsatisfiable
 from structgen.compiler.strings import string
 from structgen.compiler.tree import EMPTY, NOTHING, Node, alt, json_value, one_of, optional, repeat, seq, text
 
@@ -33,17 +33,15 @@ def union(parts: Iterable[Part]) -> Part:
                 if (rest := alt(*(node for node in others if node is not NULL.node))) is not NOTHING:
                     note = note._replace(unless=(*note.unless, (len(note.path), rest)))
             notes.append(note)
-    return Part(alt(*(part.node for part in branches)), tuple(dict.fromkeys(notes)))
+    return Part(alt(*(part.node for part in branches)), tuple(dict.fromkeys(notes)), tuple(branches))
 
 
 def record(fields: Mapping[str, Part]) -> Part:
     """An object with exactly these keys, in this order."""
-    items: list[Node | str] = []
-    for key, part in fields.items():
-        items += [", " if items else "", _constant(key), ": ", part.node]
     # The size is checked before the notes are copied, which may be as many as the characters.
-    node = Part(seq("{", *items, "}")).node
-    return Part(node, tuple(note for key, part in fields.items() for note in part.under(key)))
+    node = Part(_object({key: part.node for key, part in fields.items()})).node
+    notes = tuple(note for key, part in fields.items() for note in part.under(key))
+    return Part(node, notes, fields=Fields(fields, _object))
 
 
 def array(
@@ -107,6 +105,13 @@ def anything(depth: int = ANY_DEPTH) -> Part:
         return isinstance(value, int) and abs(value) >= 10 ** (DIGITS - 1)
 
     return Part(node).capped(f"{depth} levels, {ITEMS} items or {DIGITS} digits in a value of any type", reached)
+
+
+def _object(values: Mapping[str, Node]) -> Node:
+    items: list[Node | str] = []
+    for key, node in values.items():
+        items += [", " if items else "", _constant(key), ": ", node]
+    return seq("{", *items, "}")
 
 
 def _collection(

@@ -65,7 +65,7 @@ def rule_of(function: Any) -> tuple[str, Any] | None:
     return None
 
 
-def narrowed(schema: Schema, name: str, value: Any) -> Schema | None:
+def with_rule(schema: Schema, name: str, value: Any) -> Schema | None:
     """The schema with one more rule, or None if we cannot put the rule there."""
     kind = schema["type"]
     if kind in _RULE_TYPES[name]:
@@ -75,7 +75,7 @@ def narrowed(schema: Schema, name: str, value: Any) -> Schema | None:
         return {**schema, name: tighter(schema[name], value) if name in schema else value}
     if kind == "union":
         choices = [
-            narrowed(choice[0] if isinstance(choice, tuple) else choice, name, value) for choice in schema["choices"]
+            with_rule(choice[0] if isinstance(choice, tuple) else choice, name, value) for choice in schema["choices"]
         ]
         return {**schema, "choices": choices} if all(choices) else None
     if kind.startswith("function-") and (kind == "function-plain" or known_type(schema["function"]["function"])):
@@ -83,5 +83,5 @@ def narrowed(schema: Schema, name: str, value: Any) -> Schema | None:
     inner = {"json-or-python": "json_schema", "lax-or-strict": "lax_schema"}.get(kind, "schema")
     if kind in ("model", "json", "dataclass") or inner not in schema:
         return None
-    changed = narrowed(schema[inner], name, value)
+    changed = with_rule(schema[inner], name, value)
     return changed and {**schema, inner: changed}

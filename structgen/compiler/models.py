@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError, SchemaValidator, to_jsonab
 from structgen.compiler import containers, formats, numbers, temporal
 from structgen.compiler.backtracking import refuse_slow
 from structgen.compiler.containers import BOOLEAN, NEVER, NULL
-from structgen.compiler.functions import Schema, converts, fraction_string, known_type, narrowed, own_name, rule_of
+from structgen.compiler.functions import Schema, converts, fraction_string, known_type, own_name, rule_of, with_rule
 from structgen.compiler.limits import MAX_STEPS, RECURSION
 from structgen.compiler.part import Note, Part, Refusal, TooLarge, Unsatisfiable, shown
 from structgen.compiler.strings import string
@@ -219,7 +219,7 @@ class _Walker:
             inner = self.definitions[inner["schema_ref"]]
         if inner["type"] in ("literal", "enum"):
             return _choices(inner, place, function)
-        if narrow := narrowed(inner, *rule):
+        if narrow := with_rule(inner, *rule):
             return self.visit(narrow, place)
         return self.visit(inner, place).checked(f"{rule[0]}={shown(rule[1])}")
 
@@ -230,7 +230,7 @@ class _Walker:
             pattern = step.get("schema", step).get("pattern")
             if pattern is None:
                 rules.append("a further validation step")
-            elif narrow := narrowed(first, "pattern", pattern):
+            elif narrow := with_rule(first, "pattern", pattern):
                 first = narrow
             else:
                 _string(step.get("schema", step), place.config)  # refuses a pattern that could hang

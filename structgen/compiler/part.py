@@ -1,8 +1,8 @@
 """What every builder returns: the regex of one JSON value, and notes on what that regex leaves open."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from structgen.compiler.limits import MAX_DEPTH, MAX_SIZE
@@ -28,13 +28,14 @@ class TooLarge(Refusal):
 
 
 class Note(NamedTuple):
-    """`text` is the rule that is checked afterwards, the warning for a cap, or the column of a quote."""
+    """What the regex leaves open at `path`. By `kind`, `text` is the rule, the cap's wording or the quoted column."""
 
     kind: Literal["rule", "cap", "quote"]
     text: str
     path: Path = ()
     reached: Callable[[Any], bool] | None = None  # caps only; it may be given any JSON value
-    # Quotes only: the other branches of each union that holds it, by how many steps above the quote they lie.
+    # Quotes only. A value need not be a quote if it fits another branch of a union around the quote.
+    # For each such union: how many steps above the quote it lies, and the regex of its other branches.
     unless: tuple[tuple[int, Node], ...] = ()
 
     @property
@@ -49,10 +50,20 @@ class Note(NamedTuple):
         return trails
 
 
+class Fields(NamedTuple):
+    """The values of an object, and how their regexes make up the object's."""
+
+    parts: Mapping[str, "Part"]
+    join: Callable[[Mapping[str, Node]], Node]
+
+
 @dataclass(frozen=True)
 class Part:
     node: Node
     notes: tuple[Note, ...] = ()
+    # What a union or an object was built from, so that `narrowing` can build it again with a field changed.
+    branches: tuple["Part", ...] = field(default=(), compare=False, repr=False)
+    fields: Fields | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.node.size > MAX_SIZE:

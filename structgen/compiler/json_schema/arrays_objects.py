@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from structgen.compiler.json_schema.scalars import EXCLUDED, build_string
 from structgen.compiler.json_schema.shapes import Items, Members, Shape, Term, only
 from structgen.compiler.limits import ITEMS, MAX_ITEMS
 from structgen.compiler.matching import all_texts
-from structgen.compiler.part import EACH, KEYS, Part, TooLarge, Unsatisfiable
+from structgen.compiler.part import EACH, KEYS, Fields, Part, TooLarge, Unsatisfiable
 from structgen.compiler.tree import EMPTY, NOTHING, Node, alt, json_value, optional, repeat, seq
 
 if TYPE_CHECKING:
@@ -164,14 +164,19 @@ class _Object:
             return replace(part, notes=tuple(notes))
 
         top = min(MAX_ITEMS, max(ITEMS, 2 * least) if most is None else most)
-        entries = [(seq(json_value(key), ": ", fields[key].node), int(key not in loose), 1) for key in keys]
-        entries.append((alt(*(seq(key.node, ": ", value.node) for key, value in extras)), least, top))
+        others = alt(*(seq(key.node, ": ", value.node) for key, value in extras))
+
+        def join(values: Mapping[str, Node]) -> Node:
+            entries = [(seq(json_value(key), ": ", values[key]), int(key not in loose), 1) for key in keys]
+            return seq("{", _separated([*entries, (others, least, top)]), "}")
+
         part = Part(
-            seq("{", _separated(entries), "}"),
+            join({key: fields[key].node for key in keys}),
             (
                 *(note for key in keys for note in fields[key].under(key)),
                 *(note for key, value in extras for note in (*key.under(KEYS), *value.under(EACH))),
             ),
+            fields=Fields(fields, join),
         )
         if extras and top != most:
             part = part.capped(
