@@ -98,6 +98,10 @@ def _html_text(html: str) -> str:
     for tag in soup.find_all(["td", "th", *_HTML_BREAKS]):
         if tag.name == "pre":
             tag.string = tag.get_text().replace("\n", _LINE)
+        # A cell's only paragraph stays on the line of its row.
+        in_cell = tag.parent and tag.parent.name in ("td", "th") and tag.name in ("p", "div")
+        if in_cell and not (tag.find_previous_sibling() or tag.find_next_sibling()):
+            continue
         tag.insert(0, _HTML_BREAKS.get(tag.name, _CELL))
         tag.append(_HTML_BREAKS.get(tag.name, " "))
     text = " ".join(soup.get_text().split())

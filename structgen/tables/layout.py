@@ -1,12 +1,11 @@
 """The flat table: input columns, one column for each field, then status, error and confidence."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from structgen.errors import InputError, suggestion
 from structgen.records import Kind, OutputField, Record, column_key
-from structgen.tables.cells import escape_surrogates, to_json
+from structgen.tables.cells import escape_surrogates
 from structgen.tables.column_types import restore
 from structgen.tables.frame import to_frame
 from structgen.tables.header import unused_name
@@ -185,23 +184,18 @@ def _column_type(field: OutputField) -> dict[str, str]:
 
 def _line_up(before: list[Any], after: list[Any], parts: Sequence[OutputField]) -> dict[int, int]:
     """For each item of a corrected list that the user did not add, its place in the model's list."""
-
-    def alike(old: int, new: int) -> int:
-        return sum(part.pick(before[old]) == part.pick(after[new]) for part in parts)
-
-    origins = {}
-    matcher = SequenceMatcher(None, list(map(to_json, before)), list(map(to_json, after)), autojunk=False)
-    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        olds, news = range(old_start, old_end), range(new_start, new_end)
-        if len(olds) == len(news):
-            origins.update(zip(news, olds, strict=True))
-            continue
-        # Items were edited beside others that were added or removed, so the most alike are paired first.
-        taken = set()
-        for shared, old, new in sorted((-alike(old, new), old, new) for old in olds for new in news):
-            if shared and old not in taken and new not in origins:
-                origins[new] = old
-                taken.add(old)
+    origins: dict[int, int] = {}
+    # The most alike are paired first. An item that is like no other was added, unless it took another's place.
+    pairs = [
+        (-sum(part.pick(old_item) == part.pick(new_item) for part in parts), abs(old - new), old, new)
+        for old, old_item in enumerate(before)
+        for new, new_item in enumerate(after)
+    ]
+    free = set(range(len(before)))
+    for alike, distance, old, new in sorted(pairs):
+        if (alike or not distance) and old in free and new not in origins:
+            origins[new] = old
+            free.remove(old)
     return origins
 
 

@@ -1,5 +1,6 @@
 import datetime
 import itertools
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -15,7 +16,8 @@ import pytest
 
 from structgen.errors import InputError, LimitError
 from structgen.settings import Limits
-from structgen.tables import as_table, open_table, parse_pasted, read_table
+from structgen.tables import as_table, list_sheets, open_table, parse_pasted, read_table
+from structgen.tables.number_format import show_number
 
 
 def workbook(**sheets):
@@ -157,7 +159,7 @@ import sys, structgen.recipe, structgen.quality.scoring
 from structgen.tables import Layout, open_table, write_records
 table = open_table({str(tmp_path / "t.csv")!r})
 write_records(table, {str(tmp_path / "t.jsonl")!r}, Layout(table.columns, []))
-assert not {{"pandas", "pyarrow", "openpyxl", "numpy"}} & sys.modules.keys()
+assert not {{"pandas", "pyarrow", "openpyxl", "numpy", "xlsxwriter", "docx", "bs4", "pypdfium2"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -211,3 +213,125 @@ def test_an_iterator_stays_lazy_and_one_shot():
 def test_rows_of_the_wrong_shape(rows, message):
     with pytest.raises(InputError, match=message):
         as_table(rows)
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (0.15, "0%", "15%"),
+        (0.12345, "0.00%", "12.35%"),
+        (0, "0%", "0%"),
+        (2.5, "0", "3"),
+        (-0.001, "0.00", "0.00"),
+        (0.5, "#.##", ".5"),
+        (1234567.891, "#,##0.00", "1,234,567.89"),
+        (5, "#,##0", "5"),
+        (1234567, '0.0,,"M"', "1.2M"),
+        (-5, '"$"#,##0.00', "-$5.00"),
+        (-5, r"#,##0.00_);[Red]\(#,##0.00\)", "(5.00)"),
+        (0, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', "$-"),
+        (19.9, r"#,##0.00\ [$€-407]", "19.90 €"),
+        (21341234, r"00000\-0000", "02134-1234"),
+        (2125550100, r"[<=9999999]###\-####;\(###\)\ ###\-####", "(212) 555-0100"),
+        (7, 'General" kg"', "7 kg"),
+        (0.1 + 0.2, "General", "0.3"),
+        (0.25, "# ?/?", None),
+        (1200, "0.00E+00", None),
+        (5, ";;;", None),
+    ],
+)
+def test_a_number_as_the_sheet_shows_it(value, number_format, shown):
+    assert show_number(value, number_format) == shown
+
+
+def test_the_prompt_gets_what_the_sheet_shows_and_the_cell_its_value(tmp_path):
+    book = workbook(Data=[["item", "discount", "count"], ["tea", 0.15, 2]])
+    book.active["B2"].number_format = "0%"
+    [row] = opened(book, tmp_path).head(1).input_rows()
+    assert (row.cells["discount"], row.shown) == (0.15, {"discount": "15%"})
+    assert read_table(tmp_path / "t.xlsx")["discount"][0] == 0.15
+
+
+def test_merged_and_hidden_cells(tmp_path):
+    book = workbook(Data=[["country", "city"], ["Peru", "Lima"], [None, "Cusco"], [None, "Oslo"]])
+    book.active.merge_cells("A2:A3")
+    book.active.row_dimensions[2].hidden = True
+    table = opened(book, tmp_path)
+    assert [row["country"] for row in table] == ["Peru", "Peru", None]
+    assert "hidden or filtered rows" in table.notes[0]
+
+
+def test_a_header_of_two_rows(tmp_path):
+    book = workbook(Data=[["City", "Price"], [None, "net", "gross"], ["Oslo", 4, 5]])
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("B1:C1")
+    table = opened(book, tmp_path)
+    assert list(table) == [{"City": "Oslo", "Price net": 4, "Price gross": 5}]
+    assert "rows 1 and 2 are read as one header" in table.notes[0]
+
+
+def test_the_user_chooses_the_sheet_and_the_header_row(tmp_path):
+    survey = [["Survey"], ["draft", None, "do not share"], ["City", "Country", "Size"], ["Oslo", "Norway", 3]]
+    table, path = opened(workbook(Firms=[["Company"], ["Acme"]], Survey=survey), tmp_path), tmp_path / "t.xlsx"
+    assert (list(table), table.sheet, table.header_row) == ([{"Company": "Acme"}], "Firms", 1)
+    assert table.sheets == list_sheets(path) == ["Firms", "Survey"]
+    assert "choose the header row" in open_table(path, sheet="survey").notes[0]
+    assert list(open_table(path, sheet="Survey", header_row=3)) == [{"City": "Oslo", "Country": "Norway", "Size": 3}]
+    assert list(open_table(path, header_row=0)) == [{"column_1": "Company"}, {"column_1": "Acme"}]
+    for choice, message in [({"sheet": "Firm"}, 'Did you mean "Firms"'), ({"header_row": 9}, "row 9 is empty")]:
+        with pytest.raises(InputError, match=message):
+            open_table(path, **choice)
+
+
+def test_styles_that_openpyxl_refuses_do_not_matter(tmp_path):
+    book = workbook(Data=[["share"], [0.15]])
+    book.active["A2"].number_format = "0%"
+    book.save(tmp_path / "in.xlsx")
+    with zipfile.ZipFile(tmp_path / "in.xlsx") as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(b"<fills.*</fills>", b"<fills><fill/></fills>", old.read(name)))
+    assert [row.shown for row in open_table(tmp_path / "t.xlsx").input_rows()] == [{"share": "15%"}]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_repeated_parquet_cell_is_refused_before_it_is_unpacked(tmp_path, nested):
+    column = pa.DictionaryArray.from_arrays([0] * 200, ["x" * 2_000_000])
+    if nested:
+        column = pa.ListArray.from_arrays([0, 200], pa.StructArray.from_arrays([column], ["text"]))
+    pq.write_table(pa.table({"a": column}), tmp_path / "t.parquet", compression="zstd", store_schema=False)
+    script = f"""
+import pyarrow
+from structgen.errors import LimitError
+from structgen.settings import SPACE_LIMITS
+from structgen.tables import open_table
+try:
+    open_table({str(tmp_path / "t.parquet")!r}, SPACE_LIMITS)
+except LimitError:
+    print(pyarrow.default_memory_pool().max_memory())
+"""
+    assert int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) < 30 << 20
+
+
+def test_any_table_that_offers_an_arrow_stream():
+    class Frame:
+        schema = None
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            return pa.table({"name": pa.array(["Luna"], pa.string_view()), "age": [17]}).__arrow_c_stream__()
+
+    assert list(as_table(Frame())) == [{"name": "Luna", "age": 17}]
+    assert list(as_table(pandas.Series(["Luna"]))) == [{"name": "Luna"}]
+
+
+def test_a_lone_surrogate_is_refused_with_its_place(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"a": "\\ud83d\\ude00"}\n{"a": "x", "b": ["\\ud83d"]}')
+    workbook(Data=[["a", "b"], ["_xD83D__xDE00_"], ["x", "_xD83D_"]]).save(tmp_path / "t.xlsx")
+    for read, place in [
+        (lambda: open_table(tmp_path / "t.jsonl"), 'row 2, column "b"'),
+        (lambda: open_table(tmp_path / "t.xlsx"), 'row 3, column "b"'),
+        (lambda: parse_pasted("a\tb\nx\t\ud83d"), 'line 2, column "b"'),
+        (lambda: list(as_table(iter(["x", "\ud83d"]))), 'row 2, column "name"'),
+        (lambda: as_table([{"\ud83d": 1}]), "row 1, column 1"),
+    ]:
+        with pytest.raises(InputError, match=rf"{place} holds \\ud83d"):
+            read()

@@ -111,17 +111,13 @@ def test_choices_are_told(read, content, note, caplog):
     [
         ("", "is empty"),
         ("name,city\n", r"header \(name, city\) and no rows"),
-        ("name,Name \na,b", 'columns 1 and 2 are both called "Name"'),
         ('a,b\n"x\ny",1\nPotter, Harry,2', "line 4 has 3 cells, but the header has 2"),
         ('a,b\n1,2\n"open,1\nx,2', "line 3: a double quote opens"),
         ('a,b\n"open,1\n"x",2', "line 2: a double quote opens"),
-        ("name\nИван Петров".encode("cp1251"), "line 2: the encoding is neither"),
-        ("name\nさくら".encode("shift_jis"), "neither UTF-8 nor"),
-        ("name\n北京市".encode("gbk"), "neither UTF-8 nor"),
-        ("name\nZürich".encode("mac_roman"), "neither UTF-8 nor"),
-        (CLEAN.encode() + "René,Köln".encode("cp1252"), "line 4: the encoding"),
-        (CLEAN.encode("utf-16")[:-1], "the file is UTF-16"),
-        (bytes(range(256)) * 4, "not a text file"),
+        pytest.param(("имя;город\n" + "Иван Петров;Москва\n" * 30).encode("cp1251"), "Save it as UTF-8", id="cp1251"),
+        pytest.param(("name\n" + "東京、大阪\n" * 30).encode("shift_jis"), "Save it as UTF-8", id="shift_jis"),
+        pytest.param(CLEAN.encode("utf-16")[:-1], "is not text in", id="cut"),
+        pytest.param(bytes(range(256)) * 4, "is not text in", id="binary"),
         (b"\x1f\x8b\x08", "gzip"),
     ],
 )
@@ -208,3 +204,50 @@ def test_one_line_of_json_lines_is_one_row(read):
 def test_broken_json(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content, "t.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("cell", ["£3.50", "€5", "20°C", "15%", "“hi” – it’s", "™©®"])
+def test_short_files_with_signs(read, cell, encoding):
+    assert list(read(f"a,b\n1,{cell}\n".encode(encoding))) == [{"a": "1", "b": cell}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("offset", range(3))
+def test_the_encoding_shows_only_late_in_a_large_file(read, encoding, offset, monkeypatch):
+    monkeypatch.setattr("structgen.tables.encoding._SAMPLE_BYTES", 64)
+    names = ["x" * offset + "Luna Lovegood"] * 20 + ["José Müller"] * 20
+    assert [row["name"] for row in read("\n".join(["name", *names]).encode(encoding))] == names
+
+
+def test_a_repeated_column_name_is_numbered(read):
+    table = read("Note,note ,Note_2\na,b,c")
+    assert list(table) == [{"Note": "a", "note_3": "b", "Note_2": "c"}]
+    assert 'column 2 repeats "note"' in table.notes[0]
+
+
+def test_a_short_table_between_a_title_and_a_footnote(read):
+    table = read(f"Pupils\n{CLEAN}Source: the school")
+    assert list(table)[:2] == ROWS
+    assert "line 5 looks like a footnote" in table.notes[1]
+
+
+def test_stray_quotes_do_not_swallow_rows_in_silence(read):
+    text = 'id\ttext\n1\t"Best ever\n2\tfine\n3\t15"\n4\tok\n'
+    table = read(text, "t.tsv")
+    assert [row["text"] for row in table] == ['"Best ever', "fine", '15"', "ok"]
+    for notes in (table.notes, read(text.replace("\t", ",")).notes):
+        assert len(notes) == 1 and "line 2: a double quote" in notes[0]
+
+
+def test_a_chosen_header_line(tmp_path):
+    (tmp_path / "t.csv").write_text('"Draft; do not share\nx;y;z\n' + CLEAN)
+    assert list(open_table(tmp_path / "t.csv", header_row=3)) == ROWS
+    with pytest.raises(InputError, match="has no sheets"):
+        open_table(tmp_path / "t.csv", sheet="Data")
+
+
+def test_pasted_csv_gets_a_hint_and_names_do_not():
+    assert "looks like the header" in parse_pasted(CLEAN).notes[0]
+    assert list(parse_pasted(CLEAN, header_row=1)) == ROWS
+    assert parse_pasted("Potter, Harry\nChang, Cho").notes == []

@@ -1,0 +1,101 @@
+"""Small documents in each format that is read, and invented invoices with their right answers."""
+
+import datetime
+import html
+import random
+import zlib
+from decimal import Decimal
+from email.message import EmailMessage
+
+
+def write_pdf(path, pages, trailer=""):
+    """`pages` holds each page's lines, in Windows-1252. A page with none stands for a scan."""
+    font = b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
+    kids = " ".join(f"{4 + 2 * page} 0 R" for page in range(len(pages)))
+    objects = [b"<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode(), font]
+    for lines in pages:
+        shown = " ".join(f"<{line.encode('cp1252').hex()}> Tj T*" for line in lines)
+        stream = zlib.compress(f"BT /F 10 Tf 14 TL 50 790 Td {shown} ET".encode())
+        page = "<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
+        objects.append(f"{page}/Contents {len(objects) + 2} 0 R>>".encode())
+        objects.append(b"<</Length %d/Filter/FlateDecode>>stream\n%b\nendstream" % (len(stream), stream))
+    body, index = b"%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    for number, content in enumerate(objects, 1):
+        index += f"{len(body):010} 00000 n \n"
+        body += b"%d 0 obj\n%b\nendobj\n" % (number, content)
+    end = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R{trailer}>>\nstartxref\n{len(body)}\n%%EOF\n"
+    path.write_bytes(body + (index + end).encode())
+
+
+def write_document(path, above, rows=(), below=()):
+    """Paragraphs, a table and more paragraphs, in the format that the path's ending names."""
+    lines = [*above, *("   ".join(row) for row in rows), *below]
+    if path.suffix == ".pdf":
+        write_pdf(path, [lines])
+    elif path.suffix == ".docx":
+        import docx
+
+        document = docx.Document()
+        for text in above:
+            document.add_paragraph(text)
+        if rows:
+            for row, texts in zip(document.add_table(len(rows), len(rows[0])).rows, rows, strict=True):
+                for cell, text in zip(row.cells, texts, strict=True):
+                    cell.text = text
+        for text in below:
+            document.add_paragraph(text)
+        document.save(path)
+    elif path.suffix == ".html":
+        top, bottom = ("".join(f"<p>{html.escape(text)}</p>\n" for text in part) for part in (above, below))
+        table = "".join("<tr>" + "".join(f"<td>{html.escape(text)}</td>" for text in row) + "</tr>\n" for row in rows)
+        path.write_text(f"<html><body>{top}<table>{table}</table>{bottom}</body></html>", "utf-8")
+    elif path.suffix == ".eml":
+        message = EmailMessage()
+        message["From"], message["Subject"] = "accounts@example.com", "Your document"
+        message.set_content("\n".join(lines))
+        path.write_bytes(bytes(message))
+    else:
+        path.write_text("\n".join(lines), "utf-8")
+
+
+_GOODS = {
+    "Birchwood Office Supplies": ["Stapler", "Ring binder", "Desk lamp", "Copy paper A4", "Whiteboard marker"],
+    "Marlow & Finch Catering": ["Sandwich platter", "Fruit bowl", "Orange juice", "Carrot cake", "Table linen"],
+    "Nordvik Marine": ["Mooring rope", "Life jacket", "Deck paint", "Bilge pump", "Anchor chain 8 mm"],
+    "Café Solé Wholesale": ["Green tea", "Oat milk", "Cane sugar", "Paper cups", "Cocoa powder"],
+    "Tessel Computers": ["USB cable", "Keyboard", "27-inch monitor", "Laptop stand", "Data recovery"],
+}
+INVOICE_FORMATS = ("pdf", "docx", "html", "eml", "txt")
+
+
+def write_invoices(folder, count=20):
+    """Returns each file's right answer, by name, shaped as the output of the ready recipe for invoices."""
+    draw, answers = random.Random(0), {}
+    for place in range(count):
+        supplier = draw.choice(list(_GOODS))
+        number = f"{draw.choice(['INV-', 'A', '25/'])}{draw.randrange(100, 9999)}"
+        day = datetime.date(2025, 1, 1) + datetime.timedelta(draw.randrange(365))
+        items = [
+            (what, draw.randint(1, 24), Decimal(draw.randrange(150, 9000, 5)).scaleb(-2))
+            for what in draw.sample(_GOODS[supplier], draw.randint(1, 3))
+        ]
+        total = [f"Total due: {sum(quantity * price for _, quantity, price in items)}"]
+        path = folder / f"invoice-{place + 1:02}.{INVOICE_FORMATS[place % len(INVOICE_FORMATS)]}"
+        if place % 3 == 0:
+            rows = [(what, str(quantity), str(price), str(quantity * price)) for what, quantity, price in items]
+            above = [supplier, f"Invoice {number}", f"Date: {day.day} {day:%B %Y}"]
+            write_document(path, above, [("Description", "Qty", "Unit price", "Amount"), *rows], total)
+        elif place % 3 == 1:
+            rows = [(str(quantity), what, f"€{price}") for what, quantity, price in items]
+            above = [f"Invoice no. {number}, {day}", f"Supplier: {supplier}", "Bill to: Hollis Primary School"]
+            write_document(path, above, [("Units", "Article", "Each"), *rows], total)
+        else:
+            above = [f"{supplier} thanks you for your order.", f"This is invoice {number} of {day:%B} {day.day}, 2025."]
+            write_document(path, above + [f"{n} x {what} at ${price} each" for what, n, price in items], (), total)
+        answers[path.name] = {
+            "supplier": supplier,
+            "number": number,
+            "date": str(day),
+            "items": [{"what": what, "quantity": n, "unit_price": str(price)} for what, n, price in items],
+        }
+    return answers
