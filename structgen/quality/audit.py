@@ -42,6 +42,7 @@ class Orders:
         self.valid = sureness >= 0
         # Ties go by position. In random order, they would make the sample pass for rows picked by doubt.
         self.by_doubt: Positions = np.argsort(sureness, kind="stable")[: np.count_nonzero(~np.isnan(sureness))]
+        self.valid_by_doubt: Positions = self.by_doubt[np.count_nonzero(sureness < 0) :]
         # NumPy keeps RandomState's numbers the same in every release, so a stored run keeps its sample.
         shuffled = np.random.RandomState(seed).permutation(len(sureness))
         self.at_random: Positions = shuffled[self.valid[shuffled]]
@@ -55,12 +56,14 @@ class Orders:
 class Audit:
     """`fields` and `whole_rows` are the shares of the finished rows that are right, once `needed` is 0."""
 
-    def __init__(self, names: Sequence[str], orders: Orders, marks: Mapping[int, Mark]) -> None:
+    def __init__(self, names: Sequence[str], orders: Orders, marks: Mapping[int, Mark], samples: int = 1) -> None:
+        """`samples` is the number of answers for each input row. Each answer is a row of the table."""
+        self._samples = samples
         checked = orders.mask(marks)
         outside = orders.mask([position for position, mark in marks.items() if mark.outside_sample])
         queue = orders.at_random[~outside[orders.at_random]]
         sample = _checked_start(queue, checked)
-        least_sure = _checked_start(orders.by_doubt[orders.valid[orders.by_doubt]], checked)
+        least_sure = _checked_start(orders.valid_by_doubt, checked)
 
         self.rows = len(orders.by_doubt)
         self.unfinished = len(checked) - self.rows
@@ -77,7 +80,7 @@ class Audit:
         # sample of the pool that is left, which has fewer errors and so a narrower range.
         pool = orders.valid & ~outside & ~orders.mask(least_sure)
         after_gap = queue[self.sample + 1 : self.sample + 2]
-        self.skipped = int(queue[self.sample]) if (checked & pool)[after_gap].any() else None
+        self._skipped = int(queue[self.sample]) if (checked & pool)[after_gap].any() else None
         self._pool = int(pool.sum())
         self._sampled = [marks[position] for position in sample.tolist()]
         self._sampled_in_pool = [marks[position] for position in sample[pool[sample]].tolist()]
@@ -106,25 +109,31 @@ class Audit:
         most_left = max(most - fixed, error_bounds(0, size, self._pool)[1], left, 1)
         return Range(right(left), right(most_left), right(min(fewest - fixed, left)))
 
-    def statement(self, samples: int = 1) -> list[str]:
-        """The audit in sentences. `samples` is the number of answers for each input row."""
+    def ranges(self) -> list[tuple[str, Range]]:
+        """The figures with their labels. With one field, whole rows would only repeat it."""
+        whole_rows = [("Whole rows", self.whole_rows)] if self.whole_rows and len(self.fields) > 1 else []
+        return [*whole_rows, *self.fields.items()]
+
+    def statement(self) -> list[str]:
+        return [f"{label}: {self._in_words(one)}." for label, one in self.ranges()] + self.remarks()
+
+    def remarks(self) -> list[str]:
+        """The rest of the statement: why there is no figure, or what the figures rest on."""
         if not self.rows:
             return ["No row is finished, so there is nothing to say about accuracy."]
-        if self.whole_rows is None:
-            lines = [
+        lines = []
+        if self.needed:
+            lines.append(
                 "Too few rows are checked to say how right this table is. "
                 f"Check {counted(self.needed, 'more row')} in random order."
-            ]
-        else:
-            ranges = [("Whole rows", self.whole_rows), *self.fields.items()]
-            lines = [f"{name}: {self._in_words(one)}." for name, one in ranges[len(self.fields) == 1 :]]
+            )
         lines.append(f"Checked: {self.checked:,} of {counted(self.rows, 'row')}, with {self.corrected:,} corrected.")
         if self.failed:
             lines.append(f"Counted as wrong in every field: {counted(self.failed, 'failed row')}.")
         if self.unfinished:
             lines.append(f"Not covered: {counted(self.unfinished, 'row')} that the run has not finished.")
-        if self.skipped is not None:
-            row = self.skipped // samples + 1
+        if self._skipped is not None:
+            row = self._skipped // self._samples + 1
             lines.append(f"Row {row:,} is next in the random order. Later rows join the sample once it is checked.")
         if self.whole_rows and self.unchecked:
             lines.append(

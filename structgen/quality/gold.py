@@ -207,7 +207,7 @@ def _read_item(item: Any, fields: Sequence[OutputField]) -> Any:
     keys = {_fold(field.path[0]): field.path[0] for field in fields}
     read = {}
     for key, value in item.items():
-        known = keys.get(_fold(key), key)
+        known = keys.get(_fold(key), str(key))
         inner = inside(fields, known)
         read[known] = _read_item(value, inner) if inner else value
     return read

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from structgen.quality.gold import Gold, misfit, same, shared_items
-from structgen.quality.gold import gold_columns as gold_columns
 from structgen.quality.outputs import model_output
 from structgen.quality.plot import plot
 from structgen.quality.wording import counted, percent, shown

@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
+from structgen.recipe import Recipe
 from structgen.records import Record
+from structgen.sampling import DEFAULTS
 from structgen.tables import Layout, write_records
 
 if TYPE_CHECKING:
@@ -47,39 +49,39 @@ def layout(run: "OpenRun", explode: str | None = None) -> Layout:
 
 def about(run: "OpenRun") -> list[tuple[str, str]]:
     """The workbook's second sheet: a label and a text on each line."""
-    info, review, recipe = run.stored.info(), run.review, run.recipe
+    info, review = run.stored.info(), run.review
     lines = [
         *_section("Accuracy", review.statement()),
-        *_section("Against the gold columns", review.scores().lines()),
-        ("Marks", f"Corrected cells are marked, and named in the column _corrected. {review.doubt().legend}"),
-        (
-            "Rows",
-            f"{info.done:,} of {info.total:,} finished, {info.valid:,} valid from the model, {info.checked:,} checked",
-        ),
+        *_section("The model's own answers, against the gold columns", review.scores().lines()),
+        ("Rows", f"{info.done:,} of {info.total:,} finished, and {info.valid:,} valid as the model gave them"),
         ("Model", info.model or "Not recorded"),
+        *_section("Notes", run.notes),
         ("Run", info.id),
         ("Started", _date(info.created)),
         ("Exported", _date(time.time())),
     ]
-    if recipe is None:
-        return lines
+    if recipe := run.recipe:
+        lines += [
+            *_section("System prompt", [recipe.system] if recipe.system else []),
+            ("Prompt", recipe.prompt),
+            ("Schema", recipe.schema or "None: the answers are plain text"),
+            *_section("Settings", _settings(recipe)),
+        ]
+    return [*lines, ("Doubt", review.doubt().legend)]
+
+
+def _settings(recipe: Recipe) -> list[str]:
+    """Defaults are written out, since the sheet's reader cannot know them."""
+    per_row = isinstance(recipe.sampling, list)
     settings = {
-        "sampling": recipe.sampling,
-        "chat": recipe.chat,
-        "samples": recipe.samples,
+        **({"sampling": "given for each row"} if per_row else DEFAULTS | recipe.sampling),
         "examples": len(recipe.examples),
-        **{
-            name: value
-            for name in ("retries", "count", "unique", "nearest")
-            if (value := getattr(recipe, name)) not in (None, [])
-        },
+        **{name: getattr(recipe, name) for name in ("chat", "samples", "retries", "count", "unique", "nearest")},
     }
     return [
-        *lines,
-        *_section("System prompt", [recipe.system] if recipe.system else []),
-        ("Prompt", recipe.prompt),
-        ("Schema", recipe.schema or "None: the answers are plain text"),
-        *_section("Settings", [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]),
+        f"{name}: {json.dumps(value, ensure_ascii=False)}"
+        for name, value in settings.items()
+        if value not in (None, [], ())
     ]
 
 

@@ -21,19 +21,15 @@ class Answers:
     """A few bytes for each of the model's answers. They change only while the run is going."""
 
     def __init__(self, run: StoredRun, names: Sequence[str]) -> None:
-        self.checks, self.names = Checks(run), names
+        self.checks, self.names, self.samples = Checks(run), names, run.get("samples")
         self.orders = Orders(self.checks.sureness(), seed=int(run.id[:8], 16))
         self.rows_read = max(_CELLS_READ // len(names), _MIN_ROWS_READ)
         self.step = max(math.ceil(self.orders.valid.sum() / self.rows_read), 1)
 
-    @property
-    def valid_by_doubt(self) -> Positions:
-        return self.orders.by_doubt[self.orders.valid[self.orders.by_doubt]]
-
     @cached_property
     def typical(self) -> Matrix:
         """The confidences of every `step`th valid row, least sure first. Each stands for the rows up to the next."""
-        return self.checks.confidences(self.valid_by_doubt[:: self.step].tolist(), self.names)
+        return self.checks.confidences(self.orders.valid_by_doubt[:: self.step].tolist(), self.names)
 
 
 class Figures:
@@ -50,7 +46,7 @@ class Figures:
 
     @cached_property
     def audit(self) -> Audit:
-        return Audit(self._answers.names, self.orders, self.marks)
+        return Audit(self._answers.names, self.orders, self.marks, self._answers.samples)
 
     @cached_property
     def doubt(self) -> Doubt:
@@ -63,7 +59,7 @@ class Figures:
         chances = self._calibration.chances(answers.typical)
         chances = np.where(np.isnan(chances), self._calibration.shares_right, chances)
         errors = np.full(len(self.orders.valid), float(len(answers.names)))  # A failed row is wrong in every field.
-        valid = answers.valid_by_doubt
+        valid = self.orders.valid_by_doubt
         errors[valid] = np.repeat((1 - chances).sum(1), answers.step)[: len(valid)]
         errors = errors[self.unchecked(self.orders.by_doubt)]
         found = forecast(errors, audit.rows * len(answers.names), rows)

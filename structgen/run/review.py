@@ -95,7 +95,7 @@ class Review:
         }
 
     def statement(self) -> list[str]:
-        return self.audit().statement(self._run.samples)
+        return self.audit().statement()
 
     def doubt(self) -> Doubt:
         return self._figures().doubt

@@ -237,7 +237,7 @@ def test_a_quoted_value_is_found_as_a_word(trips):
 
 
 def test_the_workbook_has_the_correction_its_marks_and_the_statement(run, tmp_path):
-    opened = run(LABELS, numbered(40), always_a, sampling={"temperature": 0})
+    opened = run(LABELS, numbered(40), always_a, sampling={"top_k": 7})
     opened.review.check(20, {"kind": "b"})
     export.save(opened, tmp_path / "early.xlsx")
     table = openpyxl.load_workbook(tmp_path / "early.xlsx").worksheets[0]
@@ -250,5 +250,5 @@ def test_the_workbook_has_the_correction_its_marks_and_the_statement(run, tmp_pa
     about = list(openpyxl.load_workbook(tmp_path / "late.xlsx")["About"].values)
     texts = [text for _, text in about]
     assert "95% range" in opened.review.statement()[0]
-    assert {*opened.review.statement(), "fake", "{{text}}", LABELS, 'sampling: {"temperature": 0}'} <= set(texts)
+    assert {*opened.review.statement(), "fake", "{{text}}", LABELS, "top_k: 7"} <= set(texts)
     assert export.frame(opened)["_checked"].sum() == 21
