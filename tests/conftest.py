@@ -1,8 +1,10 @@
 import os
+from contextlib import closing
 
 import pytest
 
 import structgen
+from structgen.store import Store
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -15,6 +17,12 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("STRUCTGEN_HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def store(home):
+    with closing(Store(home)) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

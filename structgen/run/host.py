@@ -33,7 +33,7 @@ class Began(NamedTuple):
         from structgen.engines.plan import make_plan
 
         same_model = settings.model == self.model or (settings.model is None and self.chosen)
-        built_in = settings.engine in ("auto", "local") and make_plan(inspect(settings), settings).engine == "local"
+        built_in = settings.engine in ("auto", "local") and make_plan(inspect(), settings).engine == "local"
         if not (same_model and built_in):
             return settings
         return replace(settings, model=self.model, dtype=self.precision if settings.dtype == "auto" else settings.dtype)
