@@ -16,6 +16,7 @@ from structgen.tables.table import Source
 _PDFIUM = threading.Lock()  # PDFium crashes if two threads are in it at once
 _LOCKED = "{} is locked with a password. Save a copy without one."
 
+_WORD_PARTS = ("header", "officeDocument", "footnotes", "endnotes", "footer")
 _WORD_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Paragraph settings (whose tab stops are also called `tab`), tracked deletions, and a second copy of each text box.
 _WORD_SKIPPED = {"pPr", "del", "moveFrom", "Fallback"}
@@ -49,7 +50,7 @@ def _read_pdf(path: Path, source: Source) -> list[str]:
 
 
 def _read_docx(path: Path, source: Source) -> list[str]:
-    import docx
+    from docx.opc.pkgreader import PackageReader
     from docx.oxml.parser import parse_xml
 
     with path.open("rb") as file:
@@ -58,14 +59,11 @@ def _read_docx(path: Path, source: Source) -> list[str]:
             raise InputError(_LOCKED.format(source.name))
         with zipfile.ZipFile(file) as archive:
             source.check_unpacked(sum(member.file_size for member in archive.infolist()))
-        document = docx.Document(file)
-
-    def parts(*kinds: str) -> list[Any]:
-        links = document.part.rels.values()
-        return [parse_xml(link.target_part.blob) for link in links if link.reltype.endswith(kinds)]
-
-    elements = [*parts("/header"), document.element, *parts("/footnotes", "/endnotes"), *parts("/footer")]
-    return [re.sub(r"\n{3,}", "\n\n", "".join(dict.fromkeys(map(_word_text, elements))))]
+        # docx.Document would also parse the styles, which are often far larger than the text.
+        parts = [(role.rpartition("/")[2], xml) for _, _, role, xml in PackageReader.from_file(file).iter_sparts()]
+    texts = (_word_text(parse_xml(xml)) for wanted in _WORD_PARTS for role, xml in parts if role == wanted)
+    # Each section has its own copy of the header and footer.
+    return [re.sub(r"\n{3,}", "\n\n", "".join(dict.fromkeys(texts)))]
 
 
 def _word_text(element: Any) -> str:
