@@ -64,7 +64,7 @@ def escape_surrogates(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, list):
-        return [escape_surrogates(item) for item in value]
+        return [item if type(item) is str and item.isascii() else escape_surrogates(item) for item in value]
     if isinstance(value, dict):
         return {escape_surrogates(key): escape_surrogates(item) for key, item in value.items()}
     return value

@@ -46,4 +46,4 @@ def _sample(path: Path) -> bytes:
     # A full block may end inside a character. Two ASCII bytes end one, in UTF-8 and UTF-16 alike.
     while len(block) == _SAMPLE_BYTES and not block[end - 2 : end].isascii():
         end -= 2
-    return block[:end] or first
+    return block[:end] if block else first

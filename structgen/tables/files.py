@@ -17,6 +17,7 @@ from structgen.tables.documents import DOCUMENT_FORMATS, ending, read_documents
 from structgen.tables.encoding import open_text
 from structgen.tables.frame import to_frame
 from structgen.tables.grid import check_header_row, require_rows
+from structgen.tables.header import is_labels
 from structgen.tables.json_rows import read_json
 from structgen.tables.parquet_read import read_parquet
 from structgen.tables.pasted import first_lines, has_tabs, looks_like_csv, read_names
@@ -143,7 +144,14 @@ def _kind_by_content(path: Path, source: Source) -> str:
         head = first_lines(file)
     if head and _JSON_START.match(head[0]):
         return "json" if head[0].strip() == "{" else "jsonl"
-    return "csv" if has_tabs(head) or looks_like_csv(head) else "names"
+    if has_tabs(head) or looks_like_csv(head):
+        return "csv"
+    # One column: `phone` above numbers is a header, and `apple` above `pear` is not.
+    first, *others = [line.strip() for line in head] or [""]
+    if first != "name" and is_labels([first]) and others and not any(is_labels([line]) for line in others):
+        source.notes.append(f'{source.name}: the first line, "{first:.60}", is taken as the header.')
+        return "csv"
+    return "names"
 
 
 def _read_file(path: Path, kind: str, source: Source, sheet: str | None, header_row: int | None) -> Table:

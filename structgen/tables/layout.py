@@ -124,8 +124,10 @@ class Layout:
             cells += [record.get("checked", False), ", ".join(self._corrected(record, item)) or None]
         of_items = self._item_confidence(record)
         sureness = of_items[item.origin] if item.origin is not None and item.origin < len(of_items) else {}
-        cells += [(sureness if of_item else record["confidence"]).get(f.name) for _, f, of_item in self._columns]
-        return escape_surrogates(cells)
+        confidence = record["confidence"]
+        return escape_surrogates(cells) + [
+            sureness.get(field.name) if of_item else confidence.get(name) for name, field, of_item in self._columns
+        ]
 
     def _items(self, record: Record) -> list[_Item]:
         items = self._list.pick(record["output"]) if self._list else None

@@ -51,7 +51,7 @@ def _measure_repeats(file: IO[bytes], metadata: Any, source: Source) -> int:
     for place in range(metadata.num_columns):
         column = metadata.schema.column(place)
         chunks = [metadata.row_group(group).column(place) for group in range(metadata.num_row_groups)]
-        longest = column.length
+        longest = column.length if column.physical_type == "FIXED_LEN_BYTE_ARRAY" else 0
         total += longest * sum(chunk.num_values for chunk in chunks)
         if any(encoding.startswith("DELTA_") and "BYTE" in encoding for c in chunks for encoding in c.encodings):
             # Such values share their beginnings, and cannot be read as a dictionary.

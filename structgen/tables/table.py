@@ -11,7 +11,7 @@ from typing import Any
 from structgen.errors import InputError, LimitError
 from structgen.records import InputRow, Row
 from structgen.settings import Limits
-from structgen.tables.cells import as_text
+from structgen.tables.cells import to_json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -88,7 +88,7 @@ class Source:
     def check_text(self, cells: Iterable[Any], names: Sequence[str], unit: str, number: int) -> None:
         """Refuse a lone surrogate, which no tokenizer, database or file format can hold."""
         for place, cell in enumerate(cells):
-            text = as_text(cell) if isinstance(cell, str | list | dict) else ""
+            text = cell if type(cell) is str else to_json(cell) if type(cell) in (list, dict) else ""
             if not text.isascii() and (found := _SURROGATE.search(text)):
                 column = f'"{names[place]:.60}"' if place < len(names) and names[place] else place + 1
                 raise InputError(

@@ -176,7 +176,9 @@ def test_splitting_a_table_repeats_its_other_columns():
         (b"Potter, Harry\nChang, Cho\n", {}, [{"name": "Potter, Harry"}, {"name": "Chang, Cho"}]),
         (b"name\nLuna\n", {}, [{"name": "Luna"}]),
         (b"name,city\nLuna,Oslo\n", {}, [{"name": "Luna", "city": "Oslo"}]),
-        (b"phone\n555\n", {"header_row": 1}, [{"phone": "555"}]),
+        (b"phone\n555\n", {}, [{"phone": "555"}]),
+        (b"apple\npear\n", {}, [{"name": "apple"}, {"name": "pear"}]),
+        (b"City\nOslo\n", {"header_row": 1}, [{"City": "Oslo"}]),
         (b'{"a": 1}\n{"a": 2}\n', {}, [{"a": 1}, {"a": 2}]),
         (b"[draft] one\n", {}, [{"name": "[draft] one"}]),
         (
@@ -186,7 +188,7 @@ def test_splitting_a_table_repeats_its_other_columns():
         ),
         (pandas.DataFrame({"a": [1]}).to_parquet(), {}, [{"a": 1}]),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_standard_input(monkeypatch, content, options, rows):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))

@@ -251,3 +251,8 @@ def test_pasted_csv_gets_a_hint_and_names_do_not():
     assert "looks like the header" in parse_pasted(CLEAN).notes[0]
     assert list(parse_pasted(CLEAN, header_row=1)) == ROWS
     assert parse_pasted("Potter, Harry\nChang, Cho").notes == []
+
+
+def test_a_large_file_with_hardly_any_ascii(read, monkeypatch):
+    monkeypatch.setattr("structgen.tables.encoding._SAMPLE_BYTES", 64)
+    assert list(read("北京市\n" * 50, "t.txt")) == [{"name": "北京市"}] * 50
