@@ -1,153 +1,153 @@
-"""The work behind the left of the page: checks as the visitor types, uploads, and recipes in and out."""
+"""From the form to rows, examples and a recipe, and back. What is too long for a text box lives in a file."""
 
 import csv
 import io
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from structgen.compiler import Constraint, compile_schema
-from structgen.errors import InputError, LimitError, StructgenError, blame
+from structgen.errors import InputError, blame
 from structgen.job import Job
-from structgen.recipe import Recipe, load_recipe
+from structgen.prompt.template import Template
+from structgen.recipe import Recipe, read_recipe
 from structgen.records import Row
-from structgen.run.host import EngineHost
 from structgen.schema import load_schema
+from structgen.schema.fields import output_fields
 from structgen.settings import Limits
-from structgen.tables import Table, as_table, open_table, parse_pasted
-from structgen.ui.form import Form, json_lines, parse_examples
+from structgen.tables import (
+    Table,
+    flatten_records,
+    label_results,
+    list_sheets,
+    open_table,
+    parse_pasted,
+    split_table,
+)
+from structgen.ui.form import ROW_FIELDS, Form, json_lines, parse_examples, whole_number
 from structgen.ui.scratch import Scratch
-from structgen.ui.snippet import client_code
-from structgen.ui.worker import explain
 
-# A keystroke checks this many rows; Generate checks them all.
-_CHECKED_ROWS = 50
-_SNIPPET_ROWS = 3
-_TYPED_ROWS = 200
-_MAX_EXAMPLES = 1_000
+# A keystroke checks this many of the rows, and of the attached examples. Generate checks them all.
+CHECKED_ROWS = 50
+_BOX_ROWS = 200
+_BOX_CHARS = 100_000
+_RECIPE_ROWS = "recipe-rows.jsonl"
 
 
-class Outline(NamedTuple):
+class Counted(NamedTuple):
     table: Table
     size: int
-    head: list[Row]
-
-
-@dataclass
-class Review:
-    """All that can be said of a form. Each part is filled in even where another is wrong."""
-
-    rows: Outline | None = None
-    constraint: Constraint | None = None
-    prompt: str = ""
-    code: str = ""
-    errors: dict[str | None, str] = field(default_factory=dict)
-
-    @contextmanager
-    def noting(self, part: str | None) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.errors.setdefault(getattr(error, "part", None) or part, str(explain(error)))
 
 
 class Editor:
-    def __init__(self, host: EngineHost, scratch: Scratch, limits: Limits) -> None:
-        self._host = host
+    def __init__(self, scratch: Scratch, limits: Limits) -> None:
+        self.limits = limits
         self._scratch = scratch
-        self._limits = limits
 
-    def rows(self, form: Form) -> Outline:
+    def rows(self, form: Form) -> Counted:
         with blame("rows"):
+            header_row = whole_number(form.header_row, "The header row")
+            split = whole_number(form.split, "The number of words in a part")
             if form.upload:
-                return _read_upload(self._scratch.find(form.upload), self._limits)
-            if not form.rows.strip():
-                raise InputError("There are no rows yet. Type one name on each line, paste cells or upload a file.")
-            return _outline(parse_pasted(form.rows, self._limits))
+                files = tuple(map(self._scratch.find, form.uploads()))
+                table, size = _open(files, self.limits, form.sheet or None, header_row, split)
+                return Counted(_flattened(table, _placeholders(form.prompt)), size)
+            if form.rows.strip():
+                table = parse_pasted(form.rows, self.limits, header_row=header_row)
+                return _count(table if split is None else split_table(table, split, self.limits))
+            if form.count.strip():
+                return Counted(Table([], lambda: iter(())), 0)
+            raise InputError("There are no rows yet. Type one name on each line, paste cells or upload files.")
+
+    def sheets(self, form: Form) -> list[str]:
+        """The sheets to choose from, even where the chosen one cannot be read."""
+        files = form.uploads()
+        return _sheets(self._scratch.find(files[0]), self.limits) if len(files) == 1 else []
+
+    def attached_examples(self, form: Form) -> Counted | None:
+        with blame("examples"):
+            return _open((self._scratch.find(form.examples_file),), self.limits) if form.examples_file else None
+
+    def examples(self, form: Form, most_attached: int | None = None) -> list[Row]:
+        """The typed examples, then the attached ones."""
+        with blame("examples"):
+            typed = parse_examples(form.examples, self.limits)
+        attached = self.attached_examples(form)
+        return typed + list(islice(attached.table, most_attached)) if attached else typed
 
     def recipe(self, form: Form) -> Recipe:
-        return form.recipe()
+        return form.recipe(self.examples(form))
 
-    def examples(self, form: Form) -> list[Row]:
-        return parse_examples(form.examples)
+    def upload(self, paths: list[object]) -> dict[str, str]:
+        """The form's changes for newly uploaded rows, which are read afresh."""
+        files = "\n".join(str(self._scratch.find(path)) for path in paths)
+        return {"upload": files, "sheet": "", "header_row": "", "split": ""}
 
-    def review(self, form: Form, row_number: int, url: str) -> Review:
-        review = Review()
-        with review.noting("rows"):
-            review.rows = self.rows(form)
-        with review.noting("schema"):
-            if form.mode == "schema" and form.source.strip():
-                review.constraint = _constraint(form.source)
-        if "schema" in review.errors:
-            return review
-        with review.noting(None):
-            recipe = form.recipe()
-            job = Job.from_recipe(recipe, self._limits)
-            if review.rows:
-                with blame("rows"):
-                    job.check(as_table(review.rows.head, self._limits))
-                review.code = client_code(recipe, review.rows.head[:_SNIPPET_ROWS], url)
-                review.prompt = self._preview(job, review.rows, row_number)
-        return review
+    def attach_examples(self, form: Form, path: object) -> dict[str, str]:
+        """The form's changes for an uploaded table of examples, which joins those that there are."""
+        table = open_table(self._scratch.find(path), self.limits)
+        with suppress(InputError):  # The schema may be written after its examples are attached.
+            schema = form.schema_text()
+            table = label_results(table, output_fields(None if schema is None else load_schema(schema)))
+        earlier = self.examples(form)
+        known = set(map(_filled_cells, earlier))
+        return self.place_examples(earlier + [row for row in table if not known or _filled_cells(row) not in known])
 
-    def upload(self, path: object) -> str:
-        """The value for `Form.upload`, once the file is known to be a table."""
-        file = self._scratch.find(path)
-        _read_upload(file, self._limits)
-        return str(file)
-
-    def add_examples(self, text: str, path: object) -> str:
-        rows = list(islice(open_table(self._scratch.find(path), self._limits), _MAX_EXAMPLES + 1))
-        if len(rows) > _MAX_EXAMPLES:
-            raise LimitError(f"The file has over {_MAX_EXAMPLES:,} examples. All go in every prompt, so keep a few.")
-        return json_lines(parse_examples(text) + rows)
+    def place_examples(self, examples: list[Row]) -> dict[str, str]:
+        """The form's changes that make these all of its examples."""
+        if len(examples) <= _BOX_ROWS and len(text := json_lines(examples)) <= _BOX_CHARS:
+            return {"examples": text, "examples_file": ""}
+        return {"examples": "", "examples_file": self._write("examples.jsonl", examples)}
 
     def read_recipe(self, path: object) -> Recipe:
-        return load_recipe(self._scratch.find(path))
+        return read_recipe(self._scratch.find(path), self.limits)
 
     def open_recipe(self, recipe: Recipe, current: Form) -> Form:
-        """A recipe with no rows of its own keeps the visitor's."""
-        Job.from_recipe(recipe, self._limits)
-        rows, upload = self._place_rows(recipe.rows) if recipe.rows else (current.rows, current.upload)
+        """The recipe as a form. One with no rows of its own keeps the current rows, if they fit it."""
+        job = self._job_without_examples(recipe)
+        changes = self.place_examples(recipe.examples)
+        if recipe.rows:
+            changes |= self._place_rows(recipe.rows)
+        elif recipe.count is None:
+            with suppress(InputError):
+                job.check(self.rows(current).table.head(CHECKED_ROWS))
+                changes |= current.model_dump(include=set(ROW_FIELDS))
         form = Form.from_recipe(recipe)
-        return form.model_copy(update={"rows": rows, "upload": upload, "source": form.source or current.source})
+        return form.model_copy(update=changes | {"source": form.source or current.source})
 
-    def save_recipe(self, form: Form) -> str:
-        recipe = form.recipe()
-        Job.from_recipe(recipe, self._limits)
-        file = self._scratch.new_file("recipe.toml")
-        file.write_text(recipe.dumps(), encoding="utf-8")
+    def save_recipe(self, form: Form) -> tuple[str, Recipe]:
+        """The link to the recipe's file, and the recipe. It holds typed rows, but not a file of them."""
+        recipe = self.recipe(form)
+        self._job_without_examples(recipe)
+        if form.label() == _RECIPE_ROWS or (form.rows.strip() and not form.upload):
+            recipe = replace(recipe, rows=list(self.rows(form).table))
+        return self.publish("recipe.toml", recipe.dumps()), recipe
+
+    def publish(self, name: str, text: str) -> str:
+        """The link to a new file."""
+        file = self._scratch.new_file(name)
+        file.write_text(text, encoding="utf-8", errors="backslashreplace")
         return self._scratch.link(file)
 
-    def _preview(self, job: Job, rows: Outline, number: int) -> str:
-        if not 1 <= number <= rows.size:
-            return f"Choose a row from 1 to {rows.size:,}."
-        row = next(islice(rows.table, number - 1, None))
-        try:
-            return self._host.preview(job, row)
-        except StructgenError as error:
-            return str(error)
+    def _job_without_examples(self, recipe: Recipe) -> Job:
+        """Checking thousands of examples is left to the run."""
+        return Job.from_recipe(replace(recipe, examples=[], nearest=None), self.limits)
 
-    def _place_rows(self, rows: list[Row]) -> tuple[str, str]:
+    def _place_rows(self, rows: list[Row]) -> dict[str, str]:
         """Rows go in the text box where they would read back unchanged, and into a file otherwise."""
         with suppress(InputError):
-            if len(rows) <= _TYPED_ROWS and list(parse_pasted(text := _as_typed(rows), self._limits)) == rows:
-                return text, ""
-        file = self._scratch.new_file("recipe-rows.jsonl")
-        file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-        return "", str(file)
+            if len(rows) <= _BOX_ROWS and list(parse_pasted(text := _as_typed(rows), self.limits)) == rows:
+                return {"rows": text}
+        return {"upload": self._write(_RECIPE_ROWS, rows)}
 
-
-def with_example(text: str, line: str) -> str:
-    """Add a kept row to the examples, in place of an earlier answer for the same input."""
-    kept = parse_examples(line)
-    inputs = [example.get("input") for example in kept]
-    return json_lines([example for example in parse_examples(text) if example.get("input") not in inputs] + kept)
+    def _write(self, name: str, rows: list[Row]) -> str:
+        file = self._scratch.new_file(name)
+        with file.open("w", encoding="utf-8") as lines:
+            lines.writelines(json.dumps(row) + "\n" for row in rows)
+        return str(file)
 
 
 def _as_typed(rows: list[Row]) -> str:
@@ -158,18 +158,34 @@ def _as_typed(rows: list[Row]) -> str:
     return text.getvalue().rstrip("\n")
 
 
-def _outline(table: Table) -> Outline:
-    rows = iter(table)
-    head = list(islice(rows, _CHECKED_ROWS))
-    return Outline(table, len(head) + sum(1 for _ in rows), head)
+def _filled_cells(row: Row) -> str:
+    """A table gives every row every column, so nulls do not tell two examples apart."""
+    return json.dumps({name: cell for name, cell in row.items() if cell is not None}, sort_keys=True)
 
 
+def _placeholders(prompt: str) -> tuple[str, ...]:
+    try:
+        return tuple(Template(prompt).names)
+    except InputError:
+        return ()
+
+
+def _count(table: Table) -> Counted:
+    return Counted(table, sum(1 for _ in table))
+
+
+# Gradio names an upload's folder after its content, so a path never stands for other rows.
 @lru_cache(maxsize=8)
-def _read_upload(file: Path, limits: Limits) -> Outline:
-    """Gradio names an upload's folder after its content, so a path never stands for other rows."""
-    return _outline(open_table(file, limits))
+def _open(
+    files: tuple[Path, ...],
+    limits: Limits,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    split: int | None = None,
+) -> Counted:
+    source = files[0] if len(files) == 1 else list(files)
+    return _count(open_table(source, limits, sheet=sheet, header_row=header_row, split=split))
 
 
-@lru_cache(maxsize=8)
-def _constraint(source: str) -> Constraint:
-    return compile_schema(load_schema(source))
+_flattened = lru_cache(maxsize=8)(flatten_records)
+_sheets = lru_cache(maxsize=8)(list_sheets)

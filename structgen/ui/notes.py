@@ -1,74 +1,150 @@
 """The lines under each part of the form. This is the only place where a visitor's text goes into HTML."""
 
+import json
 from html import escape
-from pathlib import Path
+from itertools import islice
+
+from pydantic import BaseModel
 
 from structgen.compiler import Constraint
-from structgen.records import column_key
-from structgen.ui.editor import Review
+from structgen.prompt.template import cell_text
+from structgen.recipe.offer import prompt_columns
+from structgen.schema import unenforced_rules
+from structgen.tables import Table
+from structgen.ui.editor import CHECKED_ROWS
+from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
 
+PARTS = ("rows", "schema", "prompt", "sampling", "examples", None)
 # Parts that may be folded away, so their errors are repeated above Generate.
 _FOLDED = {"sampling": "Sampling", "examples": "Worked examples"}
-_SPECIAL = ("gold_", "sampling.")
-_MAX_CHARS = 2_000
+_MAX_CHARS = 4_000
 _LISTED = 12
+_PREVIEW_ROWS = 3
+_PREVIEW_CHARS = 120
+# Pasted text of this length may be worth splitting.
+_LONG_TEXT = 1_000
+
+Notes = dict[str | None, str]
 
 
 def line(text: str, style: str = "") -> str:
-    text = text if len(text) <= _MAX_CHARS else text[:_MAX_CHARS] + "…"
-    return f'<p class="{style}">{escape(printable(text))}</p>'
+    return f'<p class="{style}">{_text(text, _MAX_CHARS)}</p>'
 
 
 def printable(text: str) -> str:
-    """A lone surrogate would break Gradio's response stream."""
+    """An error may quote a lone surrogate, which would break Gradio's response stream."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def for_error(part: str | None, message: str, form: Form) -> dict[str | None, str]:
+def for_error(part: str | None, message: str, form: Form) -> Notes:
     if part == "sampling" and form.mode == "text" and form.regex and "regex" in message.lower():
         part = "schema"
     notes = {part: line(message, "error")}
-    if part == "rows" and form.upload:
-        notes[part] = line(Path(form.upload).name, "file") + notes[part]
     if part in _FOLDED:
         notes[None] = line(f"{_FOLDED[part]}: {message}", "error")
     return notes
 
 
-def for_review(review: Review, form: Form) -> dict[str | None, str]:
-    notes: dict[str | None, str] = dict.fromkeys(("rows", "schema", "prompt", "sampling", "examples", None), "")
-    if review.rows:
-        table, size, _ = review.rows
-        facts = f"{_count(size, 'row')} · {_count(len(table.columns), 'column')}: {_some(table.columns)}"
-        notes["rows"] = line(Path(form.upload).name, "file") if form.upload else ""
-        notes["rows"] += line(facts) + "".join(line(note, "warning") for note in table.notes)
-        placeholders = ["{{" + name + "}}" for name in table.columns if not column_key(name).startswith(_SPECIAL)]
+def for_feedback(feedback: Feedback, form: Form) -> Notes:
+    notes: Notes = dict.fromkeys(PARTS, "")
+    if feedback.rows:
+        table, size = feedback.rows
+        notes["rows"] = _rows(table, size, feedback.recipe.count if feedback.recipe else None)
+        placeholders = ["{{" + name + "}}" for name in prompt_columns(table.columns)]
         notes["prompt"] = line(f"{_some(placeholders, 'or')} stands for a row's cell.") if placeholders else ""
-    if review.constraint:
-        notes["schema"] = _rules(review.constraint)
+    if feedback.model and feedback.constraint:
+        notes["schema"] = _rules(feedback.model, feedback.constraint)
     elif form.mode == "text":
         notes["schema"] = line(
             "The whole answer matches this regex." if form.regex else "With no regex, any text goes."
         )
-    for part, message in review.errors.items():
+    for part, text in feedback.warnings:
+        if (warning := line(text, "warning")) not in notes[part]:
+            notes[part] += warning
+            notes[None] += line(f"{_FOLDED[part]}: {text}", "warning") if part in _FOLDED else ""
+    for part, message in feedback.errors.items():
         notes |= for_error(part, message, form)
+    if feedback.offer:
+        button = _button("Use this prompt", {"prompt": feedback.offer}, "data-keep-draft")
+        notes["prompt"] += f'<div class="offer">{line(feedback.offer)}{button}</div>'
     return notes
 
 
-def _rules(constraint: Constraint) -> str:
+def as_read(feedback: Feedback, form: Form) -> str:
+    """The upload, its sheets and its first rows. Nothing for typed rows that leave no doubt."""
+    table = feedback.rows.table if feedback.rows else None
+    long_text = any(len(text) > _LONG_TEXT for text in form.rows.split("\n"))
+    if not (form.upload or form.header_row or form.split or long_text or (table and table.notes)):
+        return ""
+    html = line(form.label(), "file") if form.upload else ""
+    if len(feedback.sheets) > 1:
+        chosen = table.sheet if table else form.sheet
+        tabs = [
+            _button(name, {"sheet": name, "header_row": ""}, f'aria-pressed="{json.dumps(name == chosen)}"')
+            for name in feedback.sheets
+        ]
+        html += f'<div class="sheets" role="group" aria-label="Sheet">{"".join(tabs)}</div>'
+    return f'<div class="as-read">{html}{_first_rows(table) if table else ""}</div>'
+
+
+def attached(feedback: Feedback, form: Form) -> str:
+    if not feedback.attached:
+        return line("The attached examples cannot be read.", "file") if form.examples_file else ""
+    table, size = feedback.attached
+    facts = f"Columns: {_some(table.columns)}. The first {CHECKED_ROWS} are checked as you type, and all on Generate."
+    return line(f"{_count(size, 'example')} attached", "file") + line(facts)
+
+
+def _rows(table: Table, size: int, count: int | None) -> str:
+    facts = f"{_count(size, 'row')} · {_count(len(table.columns), 'column')}: {_some(table.columns)}"
+    html = line(facts + (f" · header in row {table.header_row}" if (table.header_row or 0) > 1 else "")) if size else ""
+    if count:
+        html += line(f"{_count(count, 'row')} will be invented" + (", with these in turn as seeds." if size else "."))
+    return html + "".join(line(note, "warning") for note in table.notes)
+
+
+def _first_rows(table: Table) -> str:
+    columns = table.columns[:_LISTED]
+    head = "".join(f'<th scope="col">{_text(name, _PREVIEW_CHARS)}</th>' for name in columns)
+    body = ""
+    for cells, shown, fault in islice(table.input_rows(), _PREVIEW_ROWS):
+        row = cells | (shown or {})
+        texts = [cell_text(row[name]) or fault or "" for name in columns]
+        body += "<tr>" + "".join(f"<td>{_text(text, _PREVIEW_CHARS)}</td>" for text in texts) + "</tr>"
+    return (
+        f'<div class="first-rows" tabindex="0"><table aria-label="The first rows"><tr>{head}</tr>{body}</table></div>'
+    )
+
+
+def _rules(model: type[BaseModel], constraint: Constraint) -> str:
     # The shared regex cannot hold a quote to its cell, but each row's own regex does.
     quoted = [field for field, _ in constraint._quotes]
-    rules = [
+    checked_after = [
         f"{rule['field']}: {rule['rule']}"
         for rule in constraint.checked_after
         if not (rule["field"] in quoted and rule["rule"].startswith("quotes "))
     ]
-    note = line(f"{_some(quoted)} must be copied from the row.", "good") if quoted else ""
-    if not rules:
-        return note + line(f"The regex enforces every {'other ' if quoted else ''}rule of this schema.", "good")
-    note += line("The regex cannot enforce these rules, so they are checked afterwards:", "warning")
-    return note + "".join(line(rule, "item") for rule in rules)
+    dropped = unenforced_rules(model)
+    html = "".join(line(rule, "warning") for rule in dropped)
+    if quoted:
+        html += line(f"{_some(quoted)} must be copied from the row.", "" if dropped else "good")
+    if checked_after:
+        html += line("The regex cannot enforce these rules, so they are checked afterwards:", "warning")
+        return html + "".join(line(rule, "item") for rule in checked_after)
+    if dropped:
+        return html
+    return html + line(f"The regex enforces every {'other ' if quoted else ''}rule of this schema.", "good")
+
+
+def _button(label: str, changes: dict[str, str], attributes: str) -> str:
+    """A button that form.js makes fill in these fields."""
+    fill = escape(json.dumps(changes))
+    return f'<button type="button" data-fill="{fill}" {attributes}>{_text(label, _PREVIEW_CHARS)}</button>'
+
+
+def _text(text: str, most: int) -> str:
+    return escape(printable(text if len(text) <= most else text[:most] + "…"))
 
 
 def _count(number: int, noun: str) -> str:

@@ -41,13 +41,13 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
         scratch = stack.enter_context(closing(Scratch(settings)))
         host = stack.enter_context(closing(EngineHost(settings, opener)))
         service = stack.enter_context(closing(Service(settings, host, shared=True)))
-        editor, viewer = Editor(host, scratch, limits), Viewer(service, host, scratch, invitation)
+        editor, viewer = Editor(scratch, limits), Viewer(service, host, scratch, invitation)
 
         # Gradio has no argument for its upload folder.
         os.environ["GRADIO_TEMP_DIR"] = str(scratch.folder)
         with api.Blocks(title="structgen", analytics_enabled=False, fill_width=True) as blocks:
-            page = Page(editor.open_recipe(gallery()[DEFAULT], Form()), host, viewer, limits)
-            form_events = FormEvents(page, editor)
+            page = Page(editor.open_recipe(gallery()[DEFAULT], Form()), host, viewer, editor)
+            form_events = FormEvents(page, editor, host)
             form_events.connect(blocks)
             RunEvents(page, editor, service, limits).connect(form_events, viewer)
             api.add_routes(blocks, service, limits)

@@ -6,7 +6,15 @@ from typing import Any
 import gradio as gr
 
 _STATIC = Path(__file__).with_name("static")
-_STYLES = ("page.css", "results/panel.css", "results/accuracy.css", "results/review.css")
+_STYLES = (
+    "page.css",
+    "form.css",
+    "columns-view.css",
+    "results/panel.css",
+    "results/accuracy.css",
+    "results/review.css",
+)
+_SCRIPTS = ("browser.js", "drafts.js", "form.js", "indent.js")
 
 
 def static(name: str) -> str:
@@ -45,8 +53,9 @@ def launch_options() -> dict[str, Any]:
         button_secondary_border_color_dark="*neutral_700",
         button_small_text_weight="500",
     )
+    styles, scripts = ("".join(map(static, names)) for names in (_STYLES, _SCRIPTS))
     return {
         "theme": theme,
-        "head": f"<style>{''.join(map(static, _STYLES))}</style><script>{static('browser.js')}</script>",
+        "head": f"<style>{styles}</style><script>{scripts}</script>",
         "favicon_path": _STATIC / "icon.svg",
     }

@@ -25,7 +25,7 @@ def test_the_gallery_lists_every_recipe_file_and_opens_on_the_default():
 def test_each_recipe_is_ready_to_run_on_a_space(name):
     recipe = gallery()[name]
     job = Job.from_recipe(recipe, SPACE_LIMITS)
-    assert job.check(as_table(recipe.rows)) == len(recipe.rows) > 0
+    assert job.check(job.prepare(as_table(recipe.rows))) == (recipe.count or len(recipe.rows)) > 0
     assert recipe.title and recipe.description
 
 

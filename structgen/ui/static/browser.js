@@ -1,16 +1,16 @@
-// What the browser keeps between visits: the form, the last run shown and the key that owns its runs.
+// What the page's scripts share: the browser's storage, the key that owns this browser's runs, and downloads.
 window.structgen = (() => {
   // A page inside another site's frame may be denied storage. It then works until it is reloaded.
-  const read = (key) => {
+  const read = (key, storage = "localStorage") => {
     try {
-      return JSON.parse(localStorage.getItem(`structgen.${key}`));
+      return JSON.parse(window[storage].getItem(`structgen.${key}`));
     } catch {
       return null;
     }
   };
-  const write = (key, value) => {
+  const write = (key, value, storage = "localStorage") => {
     try {
-      localStorage.setItem(`structgen.${key}`, JSON.stringify(value));
+      window[storage].setItem(`structgen.${key}`, JSON.stringify(value));
       return true;
     } catch {
       return false;
@@ -23,7 +23,6 @@ window.structgen = (() => {
     token = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
     write("token", token);
   }
-  let restored = false;
 
   addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.closest("#results :is(dialog, form)")) return;
@@ -36,17 +35,10 @@ window.structgen = (() => {
     token,
     read,
     write,
-    restore(names, defaults) {
-      const saved = read("form") ?? {};
-      restored = true;
-      const values = names.map((name, at) => (typeof saved[name] === typeof defaults[at] ? saved[name] : defaults[at]));
-      return [token, "restored", ...values];
-    },
-    remember(names, values) {
-      // Components report a change as they mount, which must not overwrite what is about to be restored.
-      if (!restored) return;
-      const form = Object.fromEntries(names.map((name, at) => [name, values[at]]));
-      if (!write("form", form)) write("form", { ...form, rows: "" });
+    make(tag, properties = {}, ...children) {
+      const node = Object.assign(document.createElement(tag), properties);
+      node.append(...children);
+      return node;
     },
     download(link) {
       if (link) Object.assign(document.createElement("a"), { href: link, download: "" }).click();

@@ -1,0 +1,216 @@
+"""The form in real Chromium."""
+
+import ast
+import json
+import re
+
+import openpyxl
+import pytest
+
+from structgen.recipe import load_recipe
+from tests.ui.browsing import ROWS, download, expect, generate, press, type_schema
+
+pytestmark = pytest.mark.browser
+
+PROMPT = "#prompt textarea"
+
+
+def upload(page, button, *files):
+    with page.expect_file_chooser() as chooser:
+        press(page, button)
+    chooser.value.set_files(files)
+
+
+def view(page, name):
+    page.locator("#mode").get_by_label(name).check()
+
+
+def retype(page, selector, text):
+    page.locator(selector).click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text)
+
+
+def type_prompt(page, text):
+    """Ends when the server has seen the text, which is after the browser has kept it."""
+    retype(page, PROMPT, f"{text} {{{{{text}}}}}")
+    expect(page.locator("#prompt-note .error")).to_contain_text(f"{{{{{text}}}}}")
+
+
+def shows_prompt(page, text):
+    expect(page.locator(PROMPT)).to_have_value(re.compile(f"^{text}"))
+
+
+def bring_back(page, text):
+    page.locator("#draft-list summary").click()
+    page.locator("#draft-list .open", has_text=text).first.click()
+    shows_prompt(page, text)
+
+
+def test_a_sheet_is_classified_with_no_code_typed(visit, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "Staff"
+    for row in (["name", "desk"], ["Ann", 1]):
+        book.active.append(row)
+    sheet = book.create_sheet("Tickets")
+    for row in (["March", "draft"], ["message", "gold_team"], ["Charged twice", "billing"], ["Locked <b>out", "login"]):
+        sheet.append(row)
+    book.save(file := tmp_path / "tickets.xlsx")
+    prompts = []
+    page = visit(reply=lambda request: prompts.append(request.prompt.text) or '{"team": "login"}')
+
+    upload(page, "Upload files", file)
+    press(page, "Tickets")
+    expect(page.locator("#as-read")).to_contain_text("Locked <b>out")
+    retype(page, "#header_row input", "2")
+    expect(page.locator("#as-read th")).to_have_text(["message", "gold_team"])
+    expect(page.locator(".offer")).to_contain_text("{{message}}")
+    press(page, "Use this prompt")
+
+    view(page, "Columns")
+    for number in (3, 2):
+        press(page, f"Remove column {number}")
+    retype(page, "#columns-view .name", "team")
+    page.get_by_label("Type of column 1").select_option("choice")
+    expect(page.locator("#schema-note .error")).to_contain_text("no choices")
+    page.reload()
+    page.get_by_label("Take the choices from a column").select_option(label="gold_team (rows)")
+    expect(page.get_by_label("Choices of column 1")).to_have_value("billing\nlogin")
+    generate(page, "2 of 2 valid")
+    assert all("message: " in prompt and "gold" not in prompt for prompt in prompts)
+    view(page, "Code")
+    expect(page.locator("#source")).to_contain_text('team: Literal["billing", "login"]')
+
+
+def test_a_field_is_typed_into_the_code_and_columns_follows_what_it_can_hold(visit):
+    page = visit()
+    page.locator("#source .cm-content").click()
+    page.keyboard.press("ControlOrMeta+End")
+    page.keyboard.type("\nage: whole")
+    expect(page.locator("#schema-note .error")).to_contain_text('Line 7, field "age"')
+    page.keyboard.press("ControlOrMeta+Backspace")
+    page.keyboard.type("int\nwand: str")
+    expect(page.locator("#schema-note .good")).to_be_visible()
+    view(page, "Columns")
+    expect(page.get_by_label("Type of column 4")).to_have_value("integer")
+    expect(page.get_by_label("Name of column 5")).to_have_value("wand")
+
+    view(page, "Code")
+    tags = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    type_schema(page, schema := json.dumps({"type": "object", "properties": {"tags": tags}, "required": ["tags"]}))
+    expect(page.locator("#schema-note .item")).to_contain_text("tags: uniqueItems")
+    view(page, "Columns")
+    expect(page.locator("#columns-view .fault")).to_contain_text("This is JSON Schema")
+    expect(page.locator("#columns-view .view")).to_be_hidden()
+    assert load_recipe(download(page, "Save recipe")).schema == schema
+    press(page, "Compiled regex")
+    expect(page.locator("#compiled")).to_contain_text("tags")
+
+
+def test_no_recipe_reload_or_second_tab_loses_typed_work(visit):
+    page = visit()
+    expect(page.locator("#draft-list summary")).to_be_hidden()
+    type_prompt(page, "first")
+    press(page, "Classify")
+    shows_prompt(page, "Which team")
+    page.reload()
+    shows_prompt(page, "Which team")
+    type_prompt(page, "second")
+    press(page, "Nested record")
+    shows_prompt(page, "Turn this note")
+    type_prompt(page, "third")
+    bring_back(page, "first")
+
+    other = page.context.new_page()
+    other.goto(page.url)
+    shows_prompt(other, "third")
+    type_prompt(other, "fourth")
+    type_prompt(page, "fifth")
+    other.reload()
+    shows_prompt(other, "fourth")
+    other.close()
+
+    # What is typed while a recipe is on its way is kept too.
+    held = []
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    press(page, "Classify")
+    type_prompt(page, "sixth")
+    held[0].continue_()
+    shows_prompt(page, "Which team")
+    for text in ("first", "second", "third", "fourth", "sixth"):
+        bring_back(page, text)
+    expect(page.locator("#draft-list summary")).to_have_text("Bring back my edits (4)")
+
+
+def test_a_saved_recipe_and_the_script_hold_all_that_was_typed(visit):
+    page = visit()
+    names = [f"Wizard {number}" for number in range(60)]
+    page.locator("#rows textarea").fill("\n".join(names))
+    type_schema(page, "class Edited(BaseModel):\n    house: str")
+    view(page, "Plain text")
+    for section in ("System prompt", "Sampling", "Use this recipe via API"):
+        press(page, section)
+    page.locator("#system textarea").fill("Be brief.")
+    page.locator("#retries input[type=number]").fill("0")
+    page.locator("#stop textarea").fill(r"\n\n")
+    expect(page.locator("#client-code")).to_contain_text("first 50 of 60 rows")
+    script = ast.parse(download(page, "Download the script").read_text())
+    sent = {node.arg: ast.literal_eval(node.value) for node in ast.walk(script) if isinstance(node, ast.keyword)}
+    assert (sent["rows"], sent["system"], sent["retries"]) == (names, "Be brief.", 0)
+
+    page.reload()
+    expect(page.locator("#rows-note")).to_contain_text("60 rows")
+    recipe = load_recipe(file := download(page, "Save recipe"))
+    assert (recipe.schema, recipe.system, recipe.retries, recipe.sampling["stop"]) == (None, "Be brief.", 0, ["\n\n"])
+    press(page, "Nested record")
+    expect(page.locator("#rows-note")).to_contain_text("4 rows")
+    upload(page, "Open recipe", file)
+    expect(page.locator("#rows-note")).to_contain_text("60 rows")
+    view(page, "Code")
+    expect(page.locator("#source")).to_contain_text("Edited")
+
+
+def test_documents_attached_examples_and_invented_rows(visit, tmp_path):
+    page = visit()
+    for name in ("a.md", "b.txt"):
+        (tmp_path / name).write_text("One two three. Four five six.")
+    upload(page, "Upload files", tmp_path / "a.md", tmp_path / "b.txt")
+    expect(page.locator("#rows-note")).to_contain_text("2 rows · 2 columns: file and text")
+    retype(page, "#split input", "3")
+    expect(page.locator("#rows-note")).to_contain_text("4 rows")
+    press(page, "Remove file")
+    expect(page.locator("#rows-note")).to_contain_text("6 rows")
+
+    solved = "".join(f"Wizard {number},green,House {number % 4}\n" for number in range(5_000))
+    (file := tmp_path / "solved.csv").write_text(f"name,eye_color,house\n{solved}")
+    press(page, "Worked examples")
+    upload(page, "Attach examples", file)
+    expect(page.locator("#attached")).to_contain_text("5,000 examples attached")
+    expect(page.locator("#examples textarea")).to_have_value("")
+    assert page.evaluate("JSON.stringify([localStorage, sessionStorage]).length") < 10_000
+    press(page, "Remove attached examples")
+    expect(page.locator("#attached")).to_be_hidden()
+
+    page.locator("#rows textarea").fill("")
+    page.locator(PROMPT).fill("Invent wizard {{number}}.")
+    press(page, "Invent rows")
+    retype(page, "#count input", "4")
+    expect(page.locator("#rows-note")).to_have_text("4 rows will be invented.")
+    generate(page, "4 of 4 valid")
+    expect(page.locator(ROWS)).to_have_count(4)
+
+
+def test_the_job_fits_a_laptop_and_a_phone(visit):
+    page = visit(viewport=(1366, 650))
+    for selector in (PROMPT, "#generate"):
+        expect(page.locator(selector)).to_be_in_viewport(ratio=1)
+    type_prompt(page, "nmae")
+    error, button = (page.locator(selector).bounding_box() for selector in ("#prompt-note .error", "#generate"))
+    assert error["y"] + error["height"] <= min(button["y"], 650)
+
+    page.set_viewport_size({"width": 390, "height": 740})
+    for name in ("Open recipe", "Save recipe"):
+        expect(page.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
+    view(page, "Columns")
+    expect(page.get_by_label("Name of column 3")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
