@@ -5,7 +5,16 @@ from importlib.resources import files
 from structgen.recipe.format import Recipe, parse_recipe
 
 DEFAULT = "harry-potter"
-_NAMES = (DEFAULT, "job-adverts", "support-tickets", "orders", "invented-customers", "synthetic-reviews", "dates")
+_NAMES = (
+    DEFAULT,
+    "job-adverts",
+    "support-tickets",
+    "orders",
+    "invoices",
+    "invented-customers",
+    "synthetic-reviews",
+    "dates",
+)
 
 
 def gallery() -> dict[str, Recipe]:
