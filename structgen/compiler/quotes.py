@@ -26,7 +26,6 @@ _UNSPACED = re.compile(
 )
 _TOKEN = re.compile(r"w[wm]*|d[dm]*|[cm]m*")
 _CHARACTER = re.compile(r".m*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def spans(cell: str) -> Node | None:
@@ -37,11 +36,8 @@ def spans(cell: str) -> Node | None:
     """
     if len(cell) > MAX_CHARS:
         return None
-    # No UTF-8 text holds a lone surrogate, so no span can cross one.
-    parts = [_Spans(part) for part in _SURROGATE.split(cell)]
-    if sum(part.count for part in parts) > MAX_TOKENS:
-        return None
-    return alt(*(part.within(0, part.count) for part in parts))
+    tokens = _Spans(cell)
+    return tokens.within(0, tokens.count) if tokens.count <= MAX_TOKENS else None
 
 
 def token_bounds(text: str) -> list[tuple[int, int]]:

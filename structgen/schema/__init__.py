@@ -14,7 +14,7 @@ __all__ = ["answer_json", "load_schema", "schema_notes", "to_object", "unenforce
 
 
 def load_schema(text: str | dict[str, Any]) -> type[BaseModel]:
-    """Read Pydantic source, whose last model is the root, or a JSON Schema as text or as a dict."""
+    """Read Pydantic source, or a whole script that holds a model, or a JSON Schema as text or as a dict."""
     if not isinstance(text, str | dict | bool):
         raise SchemaError(f"A schema is Pydantic source or JSON Schema, not {type(text).__name__}. Pass its text.")
     if isinstance(text, str):

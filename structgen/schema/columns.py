@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from structgen.errors import SchemaError
 from structgen.schema import load_schema
 from structgen.schema.names import MODULES
-from structgen.schema.syntax import parse
+from structgen.schema.syntax import last_name, parse
 from structgen.schema.text import unwrap
 
 TYPES = {
@@ -214,7 +214,7 @@ def _read(code: str) -> View:
     classes = []
     for node in parse(code):
         match node:
-            case ast.ClassDef(bases=[base], keywords=[], decorator_list=[]) if _name(base) == "BaseModel":
+            case ast.ClassDef(bases=[base], keywords=[], decorator_list=[]) if last_name(base) == "BaseModel":
                 classes.append(node)
             case ast.ClassDef():
                 raise _beyond(node.lineno, f"the class {node.name}")
@@ -250,7 +250,7 @@ def _read_field(node: ast.stmt) -> Column:
     if (kind := _read_type(node.annotation)) is None:
         raise _beyond(node.lineno, f"the type {ast.unparse(node.annotation)[:60]}")
     match node.value:
-        case ast.Call(function, [] | [_] as args, keywords) if _name(function) == "Field":
+        case ast.Call(function, [] | [_] as args, keywords) if last_name(function) == "Field":
             given = ({"default": args[0]} if args else {}) | {str(item.arg): item.value for item in keywords}
         case _:
             given = {"default": node.value} if node.value else {}
@@ -276,25 +276,20 @@ def _read_type(node: ast.expr) -> dict[str, Any] | None:
     match node:
         case ast.BinOp(inner, ast.BitOr(), ast.Constant(None)) | ast.BinOp(ast.Constant(None), ast.BitOr(), inner):
             return (kind := _read_type(inner)) and kind | {"optional": True}
-        case ast.Subscript(base, inner) if _name(base) == "Optional":
+        case ast.Subscript(base, inner) if last_name(base) == "Optional":
             return (kind := _read_type(inner)) and kind | {"optional": True}
-        case ast.Subscript(base, inner) if _name(base) in ("list", "List"):
+        case ast.Subscript(base, inner) if last_name(base) in ("list", "List"):
             item = _read_type(inner) or {}
             return (
                 item | {"type": "list"} if item.get("type") in ("text", "choice") and "optional" not in item else None
             )
-        case ast.Subscript(base, inner) if _name(base) == "Literal":
+        case ast.Subscript(base, inner) if last_name(base) == "Literal":
             choices = [getattr(item, "value", None) for item in getattr(inner, "elts", [inner])]
             if all(isinstance(choice, str) for choice in choices):
                 return {"type": "choice", "choices": list(dict.fromkeys(choices))}
         case ast.Subscript(base, ast.Tuple([ast.Name("str"), ast.Call(marker, [ast.Constant(str() as source)], [])])):
-            if (_name(base), _name(marker)) == ("Annotated", "Quote"):
+            if (last_name(base), last_name(marker)) == ("Annotated", "Quote"):
                 return {"type": "quote", "source": source}
         case _ if ast.unparse(node) in _PLAIN_TYPES:
             return {"type": _PLAIN_TYPES[ast.unparse(node)]}
     return None
-
-
-def _name(node: ast.expr) -> str | None:
-    """The name, whether it is written alone or after its module."""
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else None

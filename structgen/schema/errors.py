@@ -7,12 +7,27 @@ from contextlib import contextmanager
 from pydantic import ValidationError
 
 from structgen.errors import SchemaError
-from structgen.schema.limits import TOO_DEEP, Refusal
+from structgen.schema.limits import TOO_DEEP, OverLimit, Refusal
+
+MAX_ERRORS = 20
 
 
-def place(line: int, label: str | None, message: str) -> SchemaError:
+class LineError(SchemaError):
+    line = 0
+    label: str | None = None
+    over_limit = False
+
+
+class FollowsFromError(SchemaError):
+    """A use of a name whose definition has an error. That error is the one to report."""
+
+
+def place(line: int, label: str | None, message: str, over_limit: bool = False) -> LineError:
     text = f"Line {line}, {label}: {message}" if label else f"Line {line}: {message}"
-    return SchemaError(text.encode(errors="backslashreplace").decode())
+    # An escape such as "\ud800" in the source can put a lone surrogate into the message.
+    error = LineError(text.encode(errors="backslashreplace").decode())
+    error.line, error.label, error.over_limit = line, label, over_limit
+    return error
 
 
 def reason(error: Exception) -> str:
@@ -39,8 +54,8 @@ def located(line: int, label: str | None = None) -> Iterator[None]:
     except SchemaError:
         raise
     except Refusal as refusal:
-        raise place(refusal.line or line, label, str(refusal)) from None
+        raise place(refusal.line or line, label, str(refusal), isinstance(refusal, OverLimit)) from None
     except (RecursionError, MemoryError):  # Python's parser reports deep nesting as either
-        raise place(line, label, TOO_DEEP) from None
+        raise place(line, label, TOO_DEEP, over_limit=True) from None
     except Exception as error:  # typing, enum and Pydantic raise nearly every kind for a bad argument
         raise place(line, label, reason(error)) from None

@@ -19,9 +19,19 @@ import pydantic
 from pydantic import BaseModel, RootModel
 from typing_extensions import TypeAliasType
 
-from structgen.schema import names, values
+from structgen.schema import names, spellings, values
 from structgen.schema.enums import enum_from_call
-from structgen.schema.limits import CHARS_PER_PART, FIELD_PARTS, MAX_DEPTH, MAX_PARTS, TOO_DEEP, Refusal, Size
+from structgen.schema.errors import FollowsFromError
+from structgen.schema.limits import (
+    CHARS_PER_PART,
+    FIELD_PARTS,
+    MAX_DEPTH,
+    MAX_PARTS,
+    TOO_DEEP,
+    OverLimit,
+    Refusal,
+    Size,
+)
 from structgen.schema.names import FROM_PYTHON, Module, Unavailable
 from structgen.schema.values import is_one_of, plain
 
@@ -43,6 +53,7 @@ class Binding:
 
 
 Scope = ChainMap[str, Binding]
+FAULTY = Binding(None)  # stands for a definition that has an error
 
 
 @dataclass
@@ -62,6 +73,8 @@ class Shared:
 
     postponed: list[Postponed] = field(default_factory=list)
     class_members: dict[type, dict[str, Binding]] = field(default_factory=dict)
+    classes: set[str] = field(default_factory=set)  # the text's top-level classes, also those further down
+    defined: set[str] = field(default_factory=set)  # every name that the text defines, at any depth
     at_end: bool = False
     validates_defaults: bool = False
     patterns: int = 0
@@ -70,7 +83,7 @@ class Shared:
         """Pydantic builds a matcher for each use of a pattern."""
         self.patterns += size.patterns
         if self.patterns > MAX_PARTS:
-            raise Refusal(
+            raise OverLimit(
                 "the schema's patterns are too large in all. Lower their repeat counts, or use length limits."
             )
 
@@ -184,15 +197,17 @@ class Evaluator:
     def _name(self, name: str) -> Any:
         if name in self.scope:
             return self._use(self.scope[name])
-        if name in names.WITHOUT_IMPORT:
+        if name in names.WITHOUT_IMPORT and not (self.can_wait and name in self.shared.classes):
             return self._use(Binding(names.WITHOUT_IMPORT[name]))
-        if self.can_wait:
+        if self.can_wait and name in self.shared.defined:
             raise _NotYet
-        raise names.unknown(name, self.scope)
+        raise names.unknown(name, [*self.scope, *self.shared.classes])
 
     def _use(self, binding: Binding) -> Any:
+        if binding is FAULTY:
+            raise FollowsFromError
         if isinstance(binding.value, Unavailable):
-            raise names.unknown(binding.value.name, imported=True)
+            raise names.unavailable(binding.value)
         if binding.size.total:
             self.size.use(binding.size, self.level)
         return binding.value
@@ -232,7 +247,7 @@ class Evaluator:
         return value
 
     def _union(self, node: ast.expr) -> Any:
-        # A long union is a deep tree, but not deep nesting.
+        # The parser nests a long union deeply. A loop keeps that from counting against the limit on nesting.
         nodes = []
         while isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
             nodes.append(node.right)
@@ -254,8 +269,8 @@ class Evaluator:
         if base is Literal:
             return base[tuple(map(values.check_literal, args))]
         if base is Annotated and len(args) > 1:
-            markers = (marker if is_one_of(marker, [pydantic.Strict]) else plain(marker) for marker in args[1:])
-            return base[(self.as_type(args[0]), *markers)]
+            markers = [marker if is_one_of(marker, [pydantic.Strict]) else plain(marker) for marker in args[1:]]
+            return spellings.annotated(self.as_type(args[0]), markers)
         if base is Annotated:
             raise Refusal("Annotated needs a type and a rule. Write it like Annotated[int, Field(ge=0)].")
         if not is_one_of(base, _CONTAINERS):
@@ -268,6 +283,8 @@ class Evaluator:
         return base[types if len(types) != 1 else types[0]]
 
     def _call(self, node: ast.Call) -> Any:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in ("strip", "join") and not node.keywords:
+            return self._string_method(node.func, node.args)
         function = self.value(node.func)
         if is_one_of(function, (NewType, TypeAliasType)) and len(node.args) == 2 and not node.keywords:
             return function(str(plain(self.value(node.args[0]))), self.annotation(node.args[1]))
@@ -290,11 +307,19 @@ class Evaluator:
             raise Refusal("StringConstraints needs keywords. Write it like StringConstraints(max_length=20).")
         if is_one_of(function, names.MODULES["annotated_types"].values()) and args and isinstance(args[0], str):
             values.check_bound(args[0])
+        keywords = spellings.call_keywords(function, args, keywords)
         for name, value in keywords.items():
             values.check_option(name, value, self.size)
-            if function is pydantic.Field:
-                values.check_spelling(name)
         return values.bounded(function(*types, *plain(args), **keywords))
+
+    def _string_method(self, method: ast.Attribute, nodes: list[ast.expr]) -> str:
+        text, args = self.value(method.value), plain(self._items(nodes))
+        if not isinstance(text, str):
+            raise Refusal(f"{_show(method)} is not available in schema text. Write out its value, or {FROM_PYTHON}.")
+        if method.attr == "strip":
+            return text.strip(*args)
+        self.size.add(sum(len(text) * len(items) for items in args) // CHARS_PER_PART)
+        return text.join(*args)
 
     def _parse(self, text: str) -> ast.expr:
         self.size.add(len(text) // 4)
@@ -302,7 +327,7 @@ class Evaluator:
             node = ast.parse(f"({text}\n)", mode="eval").body
         except (SyntaxError, ValueError) as error:
             if "too many" in str(error):
-                raise Refusal(TOO_DEEP) from None
+                raise OverLimit(TOO_DEEP) from None
             raise Refusal(f'"{text[:60]}" is not a type. For a fixed text, write Literal["…"].') from None
         for part in ast.walk(node):
             part.lineno = self.line  # type: ignore[attr-defined]
@@ -311,7 +336,7 @@ class Evaluator:
     @contextmanager
     def _deeper(self) -> Iterator[None]:
         if self.level >= MAX_DEPTH:
-            raise Refusal(TOO_DEEP)
+            raise OverLimit(TOO_DEEP)
         self.level += 1
         self.size.depth = max(self.size.depth, self.level - 1)
         try:

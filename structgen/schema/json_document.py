@@ -12,6 +12,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from structgen.errors import SchemaError
+from structgen.schema.errors import MAX_ERRORS
 from structgen.schema.json_drafts import Draft, KeyPatterns, Validation, drafts_for, validation
 from structgen.schema.json_formats import FORMATS
 from structgen.schema.json_patterns import matcher
@@ -69,6 +70,10 @@ class Document:
         self._refuse_loops()
         self._validator = self.draft.validator(schema, registry=registry, format_checker=FORMATS)
 
+    def subschemas(self) -> list[Subschema]:
+        """Every schema that the root leads to, except `true` and `false`."""
+        return list(self._subschemas.values())
+
     def problems(self, value: Any, subschema: Subschema | None = None) -> list[Problem]:
         """What is wrong with the value; nothing if it is valid."""
         if fault := find_fault(value):
@@ -107,7 +112,10 @@ class Document:
         raise failures[0]
 
     def _check(self, schema: Any, pointer: str) -> None:
-        """Check against the draft's own schema, one level at a time, since most levels look alike."""
+        """Check against the draft's own schema, one level at a time.
+
+        A level with its inner schemas emptied (its shell) is often the same as one already checked.
+        """
         if isinstance(schema, bool) or id(schema) in self._checked:
             return
         if not isinstance(schema, dict):
@@ -123,20 +131,29 @@ class Document:
         for key in ("title", "description"):
             if isinstance(shell.get(key), str):
                 del shell[key]
+        faults = []
         if (text := json.dumps(shell)) not in self._valid_shells:
             self._spend(FIELD_PARTS // 2 + 2 * len(below), pointer)
             if error := best_match(islice(self.draft.meta.iter_errors(shell), _MAX_PROBLEMS)):
                 where = "/".join([pointer, *map(str, error.absolute_path)])
-                raise _at(where, f"this is not valid JSON Schema ({_short(error.message)}). Correct it.")
-            self._valid_shells.add(text)
+                faults.append(str(_at(where, f"this is not valid JSON Schema ({_short(error.message)}). Correct it.")))
+            else:
+                self._valid_shells.add(text)
         schema.pop("$schema", None)  # it would make jsonschema leave our validator class
         if isinstance(schema.get("patternProperties"), dict):
             schema["patternProperties"] = KeyPatterns(schema["patternProperties"])
         for child, path in below:
-            self._check(child, path)
+            try:
+                self._check(child, path)
+            except SchemaError as fault:
+                faults += str(fault).split("\n")
+            if len(faults) >= MAX_ERRORS or self._parts > MAX_PARTS:
+                break
+        if faults:
+            raise SchemaError("\n".join(faults[:MAX_ERRORS]))
 
     def _map(self, key: str, value: Any, change: Callable[[Any, str], Any]) -> Any:
-        """A keyword's value with each schema in it changed."""
+        """The keyword's value, with `change` applied to each schema in it."""
 
         def one(item: Any, path: str) -> Any:
             return change(item, path) if isinstance(item, dict | bool) else item

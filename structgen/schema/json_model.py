@@ -8,14 +8,15 @@ from pydantic import BaseModel, RootModel, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from structgen.schema.enums import MODULE
-from structgen.schema.json_document import Document
+from structgen.schema.json_pasted import read_document
+from structgen.schema.json_text import read_json
 
 
 def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
-    document = Document(source)
+    document, given_name, notes = read_document(read_json(source))
     schema = document.original
     title = schema.get("title", "") if isinstance(schema, dict) else ""
-    name = re.sub(r"\W", "", title)[:80] or "Row"
+    name = re.sub(r"\W", "", title or given_name)[:80] or "Row"
 
     def check(value: Any) -> Any:
         problems = [
@@ -33,6 +34,7 @@ def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
     namespace = {
         "__module__": MODULE,
         "__structgen_json_schema__": schema,
+        "__structgen_notes__": notes,
         "_check": model_validator(mode="before")(staticmethod(check)),
         "model_json_schema": classmethod(model_json_schema),
     }

@@ -27,9 +27,14 @@ class Refusal(Exception):
         self.line = line
 
 
+class OverLimit(Refusal):
+    """Reading stops at once, where other errors are collected."""
+
+
 @dataclass(eq=False)
 class Size:
-    """The size of one definition. Sharing makes 40 short lines stand for 2**40 fields, so every use counts anew."""
+    """The size of one definition. Each use of another counts in full: 40 models that each use the next one twice
+    are 2**40 fields."""
 
     own: int = 0
     total: int = 0
@@ -55,12 +60,12 @@ class Size:
         self.total += parts
         self.depth = max(self.depth, depth)
         if self.total > MAX_PARTS:
-            raise Refusal(TOO_LARGE)
+            raise OverLimit(TOO_LARGE)
         if self.depth > MAX_DEPTH:
-            raise Refusal(TOO_DEEP)
+            raise OverLimit(TOO_DEEP)
 
     def measure(self) -> tuple[int, bool]:
-        """The parts on every path that repeats no definition, and whether any path could repeat one."""
+        """The size when written out until a definition would repeat, and whether one would (recursion)."""
         whole, path, recursive = Size(), set(), False
 
         def visit(size: Size, depth: int) -> None:
@@ -113,5 +118,7 @@ def _pattern_parts(pattern: str) -> int:
             last = max(last, 1 if token.startswith((".", "[^")) else 0)
             groups[-1] += last
         if groups[-1] > MAX_PARTS:
-            raise Refusal(f"the pattern {pattern[:60]!r} is too large. Lower its repeat counts, or use a length limit.")
+            raise OverLimit(
+                f"the pattern {pattern[:60]!r} is too large. Lower its repeat counts, or use a length limit."
+            )
     return int(sum(groups)) + 1

@@ -60,7 +60,9 @@ def finish_model(model: type[BaseModel], body: Body, postponed: dict[str, Any]) 
 
 
 def build_typed_dict(body: Body) -> type:
-    return types.new_class(body.name, body.bases, body.keywords, lambda namespace: namespace.update(body.namespace()))
+    built = types.new_class(body.name, body.bases, body.keywords, lambda namespace: namespace.update(body.namespace()))
+    built.__structgen_lines__ = body.lines  # type: ignore[attr-defined]
+    return built
 
 
 def _create(body: Body, namespace: dict[str, Any]) -> type[BaseModel]:
@@ -82,7 +84,7 @@ def _blame(body: Body, error: Exception, postponed: dict[str, Any]) -> Exception
             return type(again) is type(error)
         return False
 
-    # First without what the references name: a field that only points back to this model is not at fault.
+    # First with Any for each forward reference, or a field that only points back to this model would be blamed.
     for known in (dict.fromkeys(postponed, Any), postponed):
         suspects = [] if fails([], known) else list(body.annotations)
         while len(suspects) > 1:

@@ -7,8 +7,10 @@ import datetime
 import decimal
 import difflib
 import enum
+import inspect
 import ipaddress
 import math
+import textwrap
 import typing
 import uuid
 from dataclasses import dataclass
@@ -36,6 +38,7 @@ class Unavailable:
     """A name that may be imported, as pasted code often does, but not used."""
 
     name: str
+    module: str | None = None  # if the whole module is one that schema text cannot import
 
 
 def _take(module: ModuleType, names: str) -> dict[str, Any]:
@@ -66,6 +69,7 @@ _BOUNDS = _take(annotated_types, "Gt Ge Lt Le Interval MultipleOf MinLen MaxLen 
 _IP = _take(ipaddress, "IPv4Address IPv6Address IPv4Network IPv6Network IPv4Interface IPv6Interface")
 _ALIASES = _take(pydantic.alias_generators, "to_camel to_pascal to_snake")
 _PYDANTIC = _PYDANTIC_TYPES | _PYDANTIC_CALLS
+_SUBMODULES = {part: Module(f"pydantic.{part}") for part in ("alias_generators", "networks", "types", "v1", "Extra")}
 
 # Where two modules share a name, text with no imports gets the later one.
 MODULES: dict[str, dict[str, Any]] = {
@@ -76,6 +80,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "typing_extensions": _TYPING,
     "annotated_types": _BOUNDS,
     "datetime": _take(datetime, "date datetime time timedelta timezone UTC"),
+    "dataclasses": {},  # its decorator is read from the text alone
+    "pydantic.dataclasses": {},
     "decimal": {"Decimal": decimal.Decimal},
     "enum": _take(enum, "Enum IntEnum StrEnum Flag IntFlag auto unique"),
     "ipaddress": _IP,
@@ -83,9 +89,19 @@ MODULES: dict[str, dict[str, Any]] = {
     "uuid": _take(uuid, "UUID uuid4"),
     "pydantic.alias_generators": _ALIASES,
     **{f"pydantic.{part}": _PYDANTIC for part in ("config", "fields", "main", "networks", "root_model", "types")},
-    "pydantic": _PYDANTIC | {part: Module(f"pydantic.{part}") for part in ("alias_generators", "networks", "types")},
+    "pydantic": _PYDANTIC | _SUBMODULES,
     "structgen": {"Quote": Quote},
     "structgen.quote": {"Quote": Quote},
+}
+# The few names that a model takes from other modules. They always need their import.
+LIBRARIES: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("pydantic.v1", "langchain.pydantic_v1", "langchain_core.pydantic_v1"), MODULES["pydantic"]),
+    "pydantic.Extra": {name: name for name in ("allow", "forbid", "ignore")},
+    "openai": {"BaseModel": pydantic.BaseModel},
+    "instructor": {"OpenAISchema": pydantic.BaseModel},
+    "sqlmodel": {"SQLModel": pydantic.BaseModel, "Field": pydantic.Field},
+    "textwrap": {"dedent": textwrap.dedent},
+    "inspect": {"cleandoc": inspect.cleandoc},
 }
 WITHOUT_IMPORT: dict[str, Any] = (
     {name: Module(name) for name in MODULES if name.isidentifier()}
@@ -100,6 +116,7 @@ CALLS = (
     *_IP.values(),
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone),
     *(decimal.Decimal, uuid.UUID, enum.auto, Quote, int, float, list, tuple, set, frozenset, dict),
+    *(textwrap.dedent, inspect.cleandoc),
 )
 ATTRIBUTES: dict[type, dict[str, Any]] = {
     kind: {name: getattr(kind, name) for name in names.split()}
@@ -117,15 +134,19 @@ _FILE_TYPES = {"ImportString", "FilePath", "DirectoryPath", "NewPath", "SocketPa
 _VALIDATORS = ("validator", "Validator", "serializer", "Serializer", "computed_field", "Predicate")
 
 
+def members(module: str) -> dict[str, Any]:
+    return MODULES.get(module) or LIBRARIES.get(module, {})
+
+
 def member(module: str, name: str) -> Any:
-    return MODULES[module].get(name, Unavailable(name))
+    return members(module).get(name, Unavailable(name, None if module in MODULES else module))
 
 
-def module_named(name: str) -> Module:
-    if name not in MODULES:
-        known = ", ".join(module for module in MODULES if module.isidentifier() and module != "__future__")
-        raise Refusal(f"schema text cannot import {name}, only {known}. Remove the import, or {FROM_PYTHON}.")
-    return Module(name)
+def unavailable(imported: Unavailable) -> Refusal:
+    name, module = imported.name, imported.module
+    if module is None or name in _FILE_TYPES or name.endswith(_VALIDATORS):
+        return unknown(name, imported=True)
+    return Refusal(f"{name} comes from {module}, which schema text cannot import. Write it out, or {FROM_PYTHON}.")
 
 
 def unknown(name: str, defined: typing.Iterable[str] = (), imported: bool = False) -> Refusal:

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, EnumType
 from itertools import islice
@@ -128,7 +128,7 @@ def _fields(cls: type) -> dict[str, FieldInfo]:
 def _marker_notes(markers: Any, annotation: Any, where: str) -> Iterator[Note]:
     for marker in markers:
         if isinstance(marker, FieldInfo):
-            yield from _extra_notes(marker.json_schema_extra, annotation, where)
+            yield from _extra_notes(marker.json_schema_extra, annotation, where, marker.metadata)
         elif isinstance(marker, WithJsonSchema):  # type: ignore[misc]
             shown = {key: value for key, value in (marker.json_schema or {}).items() if key != "type"}
             yield from _extra_notes(shown, annotation, where)
@@ -141,7 +141,7 @@ def _marker_notes(markers: Any, annotation: Any, where: str) -> Iterator[Note]:
             yield Note(f"{where}: {marker!r:.60} in Annotated is not enforced. {fix}", True)
 
 
-def _extra_notes(extra: Any, annotation: Any, where: str) -> Iterator[Note]:
+def _extra_notes(extra: Any, annotation: Any, where: str, rules: Sequence[Any] = ()) -> Iterator[Note]:
     """Pydantic copies json_schema_extra, and every keyword that Field() does not know, into the prompt alone."""
     if callable(extra):
         yield Note(f"{where}: whatever the json_schema_extra function adds is not enforced.", True)
@@ -156,6 +156,8 @@ def _extra_notes(extra: Any, annotation: Any, where: str) -> Iterator[Note]:
                 continue
             fix = 'Write the type as Literal["a", "b"].'
         elif rule := meant_rule(key):
+            if any(getattr(enforced, rule.pydantic, None) == value for enforced in rules):
+                continue
             fix = f"Write Field({rule.pydantic}=…)."
         elif key in ("nullable", "optional", "required"):
             if (bool(value) or key == "required") == (NoneType in get_args(annotation)):

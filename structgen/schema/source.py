@@ -7,71 +7,130 @@ import typing
 import warnings
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Final, get_origin
 
 from pydantic import BaseModel, RootModel
+from pydantic.fields import FieldInfo
 from typing_extensions import TypeAliasType, TypedDict, is_typeddict
 
 from structgen.errors import SchemaError
-from structgen.schema import names, values
+from structgen.schema import names, spellings, values
 from structgen.schema.enums import MODULE, build_enum
-from structgen.schema.errors import located
-from structgen.schema.expressions import Binding, Evaluator, Scope, Shared
-from structgen.schema.limits import FIELD_PARTS, MAX_CLASSES, MAX_TOTAL_PARTS, TOO_LARGE, Refusal, Size
+from structgen.schema.errors import MAX_ERRORS, FollowsFromError, LineError, located, place
+from structgen.schema.expressions import FAULTY, Binding, Evaluator, Scope, Shared
+from structgen.schema.limits import FIELD_PARTS, MAX_CLASSES, MAX_TOTAL_PARTS, TOO_LARGE, OverLimit, Refusal, Size
 from structgen.schema.models import Body, build_model, build_typed_dict, finish_model
 from structgen.schema.names import FROM_PYTHON
-from structgen.schema.syntax import TYPE_STATEMENT, parse
+from structgen.schema.notes import RULE_MARKERS, Note
+from structgen.schema.roots import JSON_SCHEMA
+from structgen.schema.script import Script, find_model
+from structgen.schema.syntax import TYPE_STATEMENT, bound_names, changed_names, last_name, parse
 
 # The warning filters and typing's caches belong to the whole process.
 _lock = threading.Lock()
 _RESERVED = frozenset(dir(BaseModel))
+_NO_MODEL = "The schema has no model. Add one, such as: class Row(BaseModel): name: str"
+_FEW_FIELDS = 50  # a larger model takes too long to build again for each error in it
 
 
 def read_source(code: str) -> type[BaseModel]:
     with _lock, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # To these caches Literal["a", "b"] is Literal["b", "a"], so an earlier text would decide the order.
+        # typing's caches take Literal["a", "b"] and Literal["b", "a"] for one type,
+        # so an earlier text would decide the order of the choices.
         for clear in getattr(typing, "_cleanups", ()):
             clear()
-        return _Reader().read(parse(code))
+        with located(1):
+            script = find_model(parse(code))
+        return _Reader(script).read()
+
+
+class _Stop(SchemaError):
+    """No more errors are looked for."""
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.shared = Shared()
+    def __init__(self, script: Script) -> None:
+        self.script, self.errors, self.notes = script, script.errors, script.notes
+        everything = [node for top in script.statements for node in ast.walk(top) if isinstance(node, ast.stmt)]
+        self.shared = Shared(
+            classes={node.name for node in script.statements if isinstance(node, ast.ClassDef)},
+            defined={name for node in everything for name in bound_names(node)},
+        )
         self.scope: Scope = ChainMap()
         self.models: list[tuple[type[BaseModel], Body, Size]] = []
-        self.root: tuple[type[BaseModel], int] | None = None
         self.spent = 0
 
-    def read(self, statements: list[ast.stmt]) -> type[BaseModel]:
-        for node in statements:
-            with located(node.lineno):
-                self._statement(node)
-        if self.root is None:
-            raise SchemaError("The schema has no model. Add one, such as: class Row(BaseModel): name: str")
-        self._finish()
-        root, line = self.root
-        with located(line, f"class {root.__name__}"):
-            root.model_json_schema()  # the prompt needs it, and here a fault still has a line
+    def read(self) -> type[BaseModel]:
+        if self.script.root is None:
+            raise self._all_errors() if self.errors else SchemaError(_NO_MODEL)
+        try:
+            root = self._read(self.script.root)
+        except _Stop:
+            raise self._all_errors() from None
+        if self.errors:
+            raise self._all_errors()
+        if bound_names(self.script.root) == [JSON_SCHEMA]:
+            from structgen.schema.json_model import read_json_schema  # jsonschema is slow to import
+
+            root = read_json_schema(root)
+        root.__structgen_notes__ = [*getattr(root, "__structgen_notes__", ()), *self.notes]
         return root
+
+    def _read(self, root: ast.stmt) -> Any:
+        value = None
+        for node in self.script.statements:
+            with self._collecting(node.lineno, spoils=(self.scope, {*bound_names(node), *changed_names(node)})):
+                self._statement(node)
+            if node is root:
+                value = self.scope[bound_names(root)[0]].value
+        self._finish()
+        if not self.errors and isinstance(value, type):
+            with self._collecting(root.lineno, f"class {value.__name__}"):
+                if not issubclass(value, BaseModel):
+                    raise Refusal("it is not a model. Write it as a subclass of BaseModel.")
+                value.model_json_schema()  # the prompt needs it, and here a fault still has a line
+        return value
+
+    @contextmanager
+    def _collecting(
+        self, line: int, label: str | None = None, spoils: tuple[Scope, set[str]] | None = None
+    ) -> Iterator[None]:
+        """Keep an error for later. The names in `spoils` are then marked, so that their uses add no more errors."""
+        try:
+            with located(line, label):
+                yield
+        except _Stop:
+            raise
+        except SchemaError as error:
+            if spoils:
+                spoils[0].update(dict.fromkeys(spoils[1], FAULTY))
+            if not isinstance(error, FollowsFromError):
+                self._keep(error if isinstance(error, LineError) else place(line, label, str(error)))
+
+    def _keep(self, error: LineError) -> None:
+        self.errors.append(error)
+        if error.over_limit or len(self.errors) >= MAX_ERRORS:
+            raise _Stop
+
+    def _all_errors(self) -> SchemaError:
+        errors = sorted(self.errors, key=lambda error: error.line)[:MAX_ERRORS]
+        return SchemaError("\n".join(dict.fromkeys(map(str, errors))))
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Import():
                 for alias in node.names:
-                    module = names.module_named(alias.name)
                     top = alias.name.partition(".")[0]
-                    self.scope[alias.asname or top] = Binding(module if alias.asname else names.Module(top))
+                    self.scope[alias.asname or top] = Binding(names.Module(alias.name if alias.asname else top))
             case ast.ImportFrom():
-                module = names.module_named("." * node.level + (node.module or ""))
+                module = "." * node.level + (node.module or "")
                 for alias in node.names:
-                    for name in names.MODULES[module.name] if alias.name == "*" else [alias.name]:
-                        self.scope[alias.asname or name] = Binding(names.member(module.name, name))
+                    for name in names.members(module) if alias.name == "*" else [alias.name]:
+                        self.scope[alias.asname or name] = Binding(names.member(module, name))
             case ast.ClassDef():
-                self.scope[node.name] = binding = self._class(node, self.scope)
-                if issubclass(binding.value, BaseModel):
-                    self.root = binding.value, node.lineno
+                self.scope[node.name] = self._class(node, self.scope)
             case ast.Assign(targets=targets, value=value) if all(isinstance(name, ast.Name) for name in targets):
                 self._assign([ast.unparse(name) for name in targets], value, None)
             case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=items)):
@@ -81,11 +140,6 @@ class _Reader:
                 self.scope.update(zip(map(ast.unparse, targets), bindings, strict=True))
             case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
                 self._assign([name], value, ast.unparse(node.annotation))
-            case ast.AnnAssign():
-                raise Refusal("this field is outside a class. Indent it under a line such as: class Row(BaseModel):")
-            case ast.Expr(ast.Call(ast.Attribute(ast.Name(), "model_rebuild" | "update_forward_refs"), [], keywords)):
-                if not all(isinstance(keyword.value, ast.Constant) for keyword in keywords):
-                    raise Refusal("forward references are resolved without this call. Remove it.")
             case _:
                 _nothing(node)
 
@@ -100,7 +154,6 @@ class _Reader:
         if isinstance(node, ast.Subscript) and _is_subclass(binding.value, RootModel):
             body = Body(targets[0], node.lineno, (binding.value,), {}, None)
             self.models.append((binding.value, body, binding.size))
-            self.root = binding.value, node.lineno
 
     def _bind(self, node: ast.expr, scope: Scope) -> Binding:
         size = Size()
@@ -109,12 +162,12 @@ class _Reader:
     def _spend(self, size: Size) -> Size:
         self.spent += size.total
         if self.spent > MAX_TOTAL_PARTS:
-            raise Refusal(TOO_LARGE)
+            raise OverLimit(TOO_LARGE)
         return size
 
     def _class(self, node: ast.ClassDef, outer: Scope) -> Binding:
         if len(self.shared.class_members) >= MAX_CLASSES:
-            raise Refusal(f"the schema has more than {MAX_CLASSES} classes, which is the limit. Use fewer.")
+            raise OverLimit(f"the schema has more than {MAX_CLASSES} classes, which is the limit. Use fewer.")
         if getattr(node, "type_params", None):
             raise Refusal(f"schema text cannot hold generic classes. Write out the type, or {FROM_PYTHON}.")
         size, scope = Size(), outer.new_child()
@@ -141,7 +194,7 @@ class _Reader:
             values.check_class_keywords(body.keywords, size)
             self._fields(node, body, scope, size)
             self.shared.spend_on_patterns(size)
-            built = build_model(body)
+            built = self._model(body)
             self.models.append((built, body, size))
         else:
             raise Refusal(
@@ -151,6 +204,19 @@ class _Reader:
         for name, member in scope.maps[0].items():
             setattr(built, name, member.value)
         return Binding(enum.unique(built) if node.decorator_list else built, self._spend(size))
+
+    def _model(self, body: Body) -> type[BaseModel]:
+        """Pydantic stops at the first field that it cannot build, so try again without that one."""
+        while True:
+            try:
+                return build_model(body)
+            except LineError as error:
+                name = next((name for name in body.annotations if error.label == _label(name)), None)
+                if name is None or len(body.annotations) > _FEW_FIELDS:
+                    raise
+                self._keep(error)
+                del body.annotations[name]
+                body.attributes.pop(name, None)
 
     def _assignments(self, node: ast.ClassDef, scope: Scope, size: Size) -> Iterator[tuple[str, Any]]:
         """The body of an Enum or of `class Config`. Lazy, as auto() has a value only once its Enum has taken it."""
@@ -168,13 +234,14 @@ class _Reader:
 
     def _fields(self, node: ast.ClassDef, body: Body, scope: Scope, size: Size) -> None:
         size.add(FIELD_PARTS)
-        # Defaults stay out of `scope`, so that `date: date | None = None` means the type on both sides.
+        # A field's default must not hide a type of the same name, so that `date: date | None = None` works.
         with_defaults = scope.new_child()
         previous = None
         for statement in node.body:
             name = _declared_name(statement)
-            label = f'field "{name}"' if name and name not in ("model_config", "Config") else None
-            with located(statement.lineno, label):
+            label = _label(name) if name and name not in ("model_config", "Config") else None
+            is_class = isinstance(statement, ast.ClassDef)
+            with self._collecting(statement.lineno, label, spoils=(scope, {name}) if name and is_class else None):
                 evaluator = Evaluator(self.shared, scope, size, label)
                 match statement:
                     case ast.Expr(ast.Constant(str() as doc)) if previous:
@@ -183,11 +250,12 @@ class _Reader:
                         _nothing(statement)
                     case ast.ClassDef(name="Config", bases=[], keywords=[], decorator_list=[]):
                         settings = dict(self._assignments(statement, scope.new_child(), size))
-                        evaluator.note_settings(values.check_config(settings, size))
+                        settings = spellings.settings(values.check_config(settings, size))
+                        evaluator.note_settings(settings)
                         inside = {"__module__": MODULE, "__qualname__": f"{node.name}.Config"}
                         body.attributes["Config"] = type("Config", (), settings | inside)
                     case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value) if name == "model_config":
-                        body.attributes[name] = values.check_config(evaluator.value(value), size)
+                        body.attributes[name] = spellings.settings(values.check_config(evaluator.value(value), size))
                         evaluator.note_settings(body.attributes[name])
                     case _ if name.startswith("__") or (name in _RESERVED and name.startswith(("model_", "_"))):
                         raise Refusal("Pydantic keeps this name for itself. Rename the field and give it an alias.")
@@ -204,13 +272,20 @@ class _Reader:
 
     def _field(self, name: str, node: ast.AnnAssign, body: Body, evaluator: Evaluator, with_defaults: Scope) -> None:
         evaluator.size.add(FIELD_PARTS)
+        if name in body.lines:
+            why = f"is not enforced, because line {node.lineno} declares it again. Remove or rename one of them."
+            self.notes.append(Note(f"Line {body.lines[name]}: {_label(name)} {why}", unenforced=True))
         body.annotations[name] = annotation = evaluator.annotation(node.annotation)
         body.lines[name] = node.lineno
         if node.value is None:
             return
         binding = self._bind(node.value, with_defaults)
         evaluator.size.use(binding.size, 0)
-        body.attributes[name] = values.plain(binding.value)
+        _check_default(values.plain(binding.value))
+        body.annotations[name], body.attributes[name] = spellings.with_choices(annotation, binding.value)
+        if _describes_by_default(node.value):
+            why = 'the text in Field() is a default value. To describe the field, write Field(description="…").'
+            self.notes.append(Note(f"Line {node.lineno}, {_label(name)}: {why}"))
         if values.is_one_of(get_origin(annotation) or annotation, (ClassVar, Final)):
             _check_class_variable(name)
             evaluator.scope[name] = binding
@@ -221,16 +296,18 @@ class _Reader:
         self.shared.at_end = True
         resolved = {}
         for later in self.shared.postponed:
-            with located(later.node.lineno, later.label):
+            with self._collecting(later.node.lineno, later.label):
                 evaluator = Evaluator(self.shared, later.scope, later.size, later.label)
                 resolved[later.name] = evaluator.annotation(later.node)
                 self.shared.spend_on_patterns(self._spend(later.size))
+        if self.errors:
+            return
         order, self.spent = [], 0
         for model, body, size in self.models:
             with located(body.line, f"class {body.name}"):
                 parts, recursive = size.measure()
                 self._spend(Size(total=parts))
-                # A default that is validated fills in its own defaults, level after level.
+                # Validating a default creates the defaults inside it, which are validated in turn.
                 if recursive and self.shared.validates_defaults:
                     raise Refusal(f"validate_default may never end in a recursive model. Remove it, or {FROM_PYTHON}.")
                 order.append((parts, model, body))
@@ -238,6 +315,13 @@ class _Reader:
         for _, model, body in sorted(order, key=lambda entry: entry[0]):
             with located(body.line, f"class {body.name}"):
                 finish_model(model, body, resolved)
+            if not model.model_config.get("use_attribute_docstrings"):
+                why = 'the model does not see the text under it. Write Field(description="…").'
+                self.notes += (
+                    Note(f"Line {body.lines[name]}, {_label(name)}: {why}")
+                    for name in body.field_docs
+                    if name in model.model_fields and name in body.lines
+                )
 
 
 def _nothing(node: ast.stmt) -> None:
@@ -260,6 +344,25 @@ def _declared_name(node: ast.stmt) -> str | None:
         case ast.ClassDef(name=name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
             return name
     return None
+
+
+def _label(name: str) -> str:
+    return f'field "{name}"'
+
+
+def _check_default(value: Any) -> None:
+    """Pydantic takes anything after the equals sign for a default value, and a rule there would be lost."""
+    if isinstance(value, tuple) and any(isinstance(item, FieldInfo) for item in value):
+        raise Refusal("the comma after Field(…) turns off its rules. Remove the comma.")
+    if isinstance(value, RULE_MARKERS) and not isinstance(value, FieldInfo):
+        raise Refusal(f"{type(value).__name__}(…) is no default value. Put it in the type: Annotated[str, …].")
+
+
+def _describes_by_default(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(function, [ast.Constant(str() as text)], keywords) if last_name(function) == "Field":
+            return len(text.split()) > 2 and all(item.arg != "description" for item in keywords)
+    return False
 
 
 def _check_class_variable(name: str) -> None:

@@ -20,7 +20,10 @@ def unwrap(text: str) -> str:
             raise SchemaError(f"Line {number}: U+{ord(bad[0]):04X} is not a text character. Remove it.")
     # Web pages indent with no-break spaces.
     lines = [re.sub("^[ \xa0]+", lambda indent: " " * len(indent[0]), line) for line in lines]
-    code = "\n".join(dedent(_unfence(lines)))
+    lines = dedent(_unfence(lines))
+    if next(filter(str.strip, lines), "").startswith(">>> "):  # copied from Python's prompt, with its output
+        lines = [line[4:] if line.startswith((">>> ", "... ")) else "" for line in lines]
+    code = "\n".join(lines)
     if not code.strip():
         raise SchemaError("The schema is empty. Write a Pydantic model, such as: class Row(BaseModel): name: str")
     return code

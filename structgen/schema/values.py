@@ -1,7 +1,6 @@
 """Checks on the values that schema text hands to Pydantic, and arithmetic that cannot run away."""
 
 import ast
-import difflib
 import operator
 from collections.abc import Callable
 from decimal import Decimal
@@ -26,7 +25,6 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 }
 _TOO_LONG = f"a number has more than {MAX_DIGITS} digits, which is the limit. Use a smaller one."
 _LARGEST = 10**MAX_DIGITS
-_CONSTRAINTS = ("min_length", "max_length", "multiple_of", "max_digits", "decimal_places", "pattern", "description")
 _CODE_SETTINGS = {"plugin_settings", "schema_generator", "json_encoders", "ignored_types"}
 
 
@@ -106,13 +104,6 @@ def check_bound(text: str) -> None:
     except ArithmeticError:
         return
     bounded(number)
-
-
-def check_spelling(keyword: str) -> None:
-    """Field() takes any keyword, so a misspelt constraint would be dropped without a word."""
-    close = difflib.get_close_matches(keyword[:80], _CONSTRAINTS, n=1, cutoff=0.85)
-    if close and close[0] != keyword:
-        raise Refusal(f"Field() has no {keyword}. Did you mean {close[0]}?")
 
 
 def check_config(config: Any, size: Size) -> dict[str, Any]:

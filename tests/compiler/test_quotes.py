@@ -87,10 +87,6 @@ def test_a_blank_cell_has_no_span(cell):
     assert spans(cell) is NOTHING
 
 
-def test_no_span_crosses_a_lone_surrogate():
-    assert admitted("a b\ud83d c") == {"a", "b", "a b", "c"}
-
-
 def test_the_largest_cell_stays_shallow_and_works_in_re():
     cell = words(MAX_TOKENS)
     node = spans(" ".join(cell))

@@ -15,6 +15,7 @@ from typing import *
 from uuid import UUID
 from annotated_types import Ge, Len
 from pydantic import BaseModel, ConfigDict, Field, RootModel, StringConstraints, PositiveInt, conint, conlist, constr
+from pydantic import Strict
 from pydantic.alias_generators import to_camel
 from typing_extensions import TypedDict, TypeAliasType
 """

@@ -14,6 +14,15 @@ def doubling(template, order):
     return "\n".join(template.format(n=n, next=n + 1) for n in order)
 
 
+def using(*names):
+    """A last model that needs these names. What a model does not need is never read."""
+    return "\n" + ROW + f"a: Annotated[int, {', '.join(names)}]"
+
+
+def holding(count):
+    return "\n" + ROW + "a: " + " | ".join(f"M{n}" for n in range(count))
+
+
 TWICE = "class M{n}(BaseModel):\n    a: M{next}\n    b: M{next}"
 LAST = "\nclass M40(BaseModel):\n    a: int\n"
 JSON_TWICE = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
@@ -30,7 +39,8 @@ HOSTILE = {
     "many patterns": ROW + "\n    ".join(f"a{n}: constr(pattern=r'\\w{{150}}{n}')" for n in range(2_000)),
     "patterns in many models": "".join(
         f"class M{n}(BaseModel):\n    a: constr(pattern=r'\\w{{150}}{n}')\n" for n in range(290)
-    ),
+    )
+    + holding(290),
     "folding case": ROW + "a: constr(pattern=r'(?i)" + r"[\x00-\x{10ffff}]" * 5_000 + "')",
     "JSON verbose repeat": '{"pattern": "(?x)(?=a)((a{999}) {999}) {999}"}',
     "models used twice": LAST + doubling(TWICE, range(39, -1, -1)),
@@ -38,21 +48,25 @@ HOSTILE = {
     "models that all use each other": "\n".join(
         f"class M{n}(BaseModel):\n" + "".join(f"    a{m}: 'M{m}'\n" for m in range(20)) for n in range(20)
     ),
-    "a chain of models": doubling("class M{n}(BaseModel):\n    a: 'M{next}'", range(250)) + LAST.replace("40", "250"),
-    "aliases used twice": "T0 = int\n" + doubling("T{next} = tuple[T{n}, T{n}]", range(40)),
+    "a chain of models": doubling("class M{n}(BaseModel):\n    a: 'M{next}'", range(250))
+    + LAST.replace("40", "250")
+    + holding(1),
+    "aliases used twice": "T0 = int\n" + doubling("T{next} = tuple[T{n}, T{n}]", range(40)) + "\n" + ROW + "a: T40",
     "strings as types": "T0 = 'int'\n" + doubling("T{next} = 'tuple[T{n}, T{n}]'", range(40)) + "\n" + ROW + "a: T40",
     "a string that names itself": "T = 'T'\n" + ROW + "a: T",
-    "lists used twice": "L0 = [1]\n" + doubling("L{next} = [L{n}, L{n}]", range(40)),
-    "strings used twice": "S0 = 'a'\n" + doubling("S{next} = S{n} + S{n}", range(60)),
+    "lists used twice": "L0 = [1]\n" + doubling("L{next} = [L{n}, L{n}]", range(40)) + using("L40"),
+    "strings used twice": "S0 = 'a'\n" + doubling("S{next} = S{n} + S{n}", range(60)) + using("S60"),
     "many heirs": ROW
     + "\n    ".join(f"a{n}: int" for n in range(1_000))
-    + "".join(f"\nclass M{n}(Row): pass" for n in range(290)),
-    "many classes": "".join(f"class M{n}(BaseModel): pass\n" for n in range(5_000)),
-    "a power": "N = 10**10**10",
-    "a shift": "N = 1 << 10**12",
-    "squares": "N0 = 10**300\n" + doubling("N{next} = N{n} * N{n}", range(40)),
-    "a long string": "S = 'a' * 10**12",
-    "a decimal": "N = Decimal('1e999999999')",
+    + "".join(f"\nclass M{n}(Row): pass" for n in range(290))
+    + holding(290),
+    "many classes": "".join(f"class M{n}(BaseModel): pass\n" for n in range(400)) + holding(400),
+    "a long join": "S = ('a' * 90_000).join('a' * 90_000)" + using("S"),
+    "a power": "N = 10**10**10" + using("N"),
+    "a shift": "N = 1 << 10**12" + using("N"),
+    "squares": "N0 = 10**300\n" + doubling("N{next} = N{n} * N{n}", range(40)) + using("N40"),
+    "a long string": "S = 'a' * 10**12" + using("S"),
+    "a decimal": "N = Decimal('1e999999999')" + using("N"),
     "a bound as text": ROW + "a: Decimal = Field(le='1e999999999')",
     "JSON brackets": '{"enum": ' + "[" * 10_000 + "]" * 10_000 + "}",
     "JSON nesting": '{"items": ' * 100 + "{}" + "}" * 100,

@@ -38,7 +38,8 @@ SOURCES = {
     "factories": ROW + "a: list[int] = Field(default_factory=list)\n    b: date = Field(default_factory=date.today)",
     "values": ROW + "a: Decimal = Field(Decimal('1.5'), le=Decimal(9))\n    b: timedelta = timedelta(days=1)\n"
     "    c: datetime = Field(gt=datetime(2020, 1, 1, tzinfo=timezone.utc))\n    d: float = Field(lt=float('1e3'))",
-    "constrained types": ROW + "a: conlist(conint(ge=1), max_length=2)\n    b: Annotated[list[int], Len(1, 2), 'note']",
+    "constrained types": ROW
+    + "a: conlist(conint(ge=1), max_length=2)\n    b: Annotated[list[int], Len(1, 2), Strict()]",
     "settings": ROW + "model_config = ConfigDict(alias_generator=to_camel, extra='forbid')\n    first_name: str",
     "old settings": ROW + "a: str\n    class Config:\n        str_max_length = 3",
     "class keywords": "class Row(BaseModel, extra='forbid', frozen=True):\n    a: int",
@@ -155,13 +156,13 @@ def test_errors_name_the_place(source, message):
 @pytest.mark.parametrize(
     ("source", "line"),
     [
-        ("import os", 1),
-        ("from . import models", 1),
-        ("import re\n" + ROW + "a: str = Field(pattern=re.compile('a'))", 1),
-        ("def f(): pass", 1),
+        ("import os\n" + ROW + "a: os.PathLike", 3),
+        ("from . import models\n" + ROW + "a: models.Place", 3),
+        ("import re\n" + ROW + "a: str = Field(pattern=re.compile('a'))", 3),
+        ("def f(): pass\n" + ROW + "a: int = f()", 1),
         (ROW + "a: int\n    @field_validator('a')\n    def f(cls, a): return a", 3),
         ("from pydantic import AfterValidator\n" + ROW + "a: Annotated[int, AfterValidator(int)]", 3),
-        (ROW + "a: list = Field(default_factory=lambda: [])", 2),
+        (ROW + "a: int = Field(ge=(lambda: 1)())", 2),
         (ROW + "a: ImportString", 2),
         (ROW + "a: pydantic.FilePath", 2),
         (ROW + "a: Pattern", 2),
@@ -175,7 +176,7 @@ def test_errors_name_the_place(source, message):
         ("class Row(BaseModel, regex_engine='python-re'): pass", 1),
         ("class Row(BaseModel, metaclass=dict): pass", 1),
         (ROW + "a: Annotated[int, Discriminator(bytes)]", 2),
-        ("class E(bytes, Enum):\n    A = 10**12", 1),
+        ("class E(bytes, Enum):\n    A = 10**12\n" + ROW + "a: E", 1),
         (ROW + "a: 'Row' = Field({}, validate_default=True)\n    b: 'Row' = Field({}, validate_default=True)", 1),
     ],
 )
