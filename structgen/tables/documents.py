@@ -24,10 +24,11 @@ def ending(path: Path) -> str:
 
 def read_documents(paths: list[Path], limits: Limits) -> Table:
     """One row for each file, in name order. A file that cannot be read has a row too, with its fault."""
-    source = Source(paths[0].name or str(paths[0]) if len(paths) == 1 else "The set of files", limits, packed=True)
+    source = Source("The set of files" if len(paths) > 1 else paths[0].resolve().name, limits, packed=True)
     files = _list_documents(paths, source)
     repeated = {name for name, count in Counter(file.name for file in files).items() if count > 1}
-    spool, page_starts, remarks = Spool(), {}, []
+    spool, page_starts = Spool(), {}
+    remarks: list[str] = []
     for row, file in enumerate(files):
         name = _printable(f"{file.parent.name}/{file.name}" if file.name in repeated else file.name)
         pages, fault = _read(file, Source(name, limits, remarks, packed=True))

@@ -64,7 +64,7 @@ def open_table(
         if len(paths) > 1 or path.is_dir() or (kind in DOCUMENT_FORMATS and (kind != "txt" or split is not None)):
             _refuse_choices("A document", sheet, header_row)
             table = read_documents(paths, limits)
-        elif str(path) == "-" or path.is_fifo() or path.is_char_device():
+        elif str(path) in ("-", "/dev/stdin") or path.is_fifo() or path.is_char_device():
             table = _read_pipe(path, limits, sheet, header_row, as_document=split is not None)
         else:
             table = _read_file(path, kind, Source(path.name, limits), sheet, header_row)

@@ -37,7 +37,8 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
     place = table.columns.index(column)
     columns = [*table.columns[:place], *added, *table.columns[place:]]
 
-    spool, origins = Spool(), []
+    spool = Spool()
+    origins: list[int] = []  # for each part, the row that it comes from
     for row, (cells, shown, fault) in enumerate(table.input_rows()):
         text, pages = cells[column], table.page_starts.get(row)
         parts = []

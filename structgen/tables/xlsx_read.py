@@ -129,7 +129,9 @@ def _grid(sheet: Any) -> Grid:
             if isinstance(value, str):
                 value = _unescape(value) if "_x" in value else value
             elif value is not None and not isinstance(value, bool):
-                value, number_format = formatted[place] = _with_format(value, cell.number_format)
+                number_format = cell.number_format
+                value = value.date() if _is_day(value, number_format) else value
+                formatted[place] = value, number_format
                 # A postcode or an id kept as a number, and shown with its leading zeros.
                 if type(value) is int and value >= 0 and re.fullmatch("00+", number_format):
                     value = str(value).zfill(len(number_format))
@@ -139,11 +141,9 @@ def _grid(sheet: Any) -> Grid:
         yield Line(number, cells, formatted)
 
 
-def _with_format(value: Any, number_format: str) -> tuple[Any, str]:
+def _is_day(value: Any, number_format: str) -> bool:
     """Excel has one type for a day and a moment, and only the format tells them apart."""
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time() and "h" not in number_format.lower():
-        value = value.date()
-    return value, number_format
+    return isinstance(value, datetime.datetime) and value.time() == datetime.time() and "h" not in number_format.lower()
 
 
 def _unescape(text: str) -> str:
