@@ -17,11 +17,9 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import structgen
 from structgen.tables import open_table
 from tests.support.documents import INVOICE_FORMATS, write_invoices
 
-RECIPE = Path(structgen.__file__).parent / "recipe" / "ready" / "invoices.toml"
 ITEM_FIELDS = ("what", "quantity", "unit_price")
 INVOICE_FIELDS = ("supplier", "number", "date")
 
@@ -60,7 +58,18 @@ def main() -> None:
         folder, workbook = Path(scratch, "invoices"), Path(scratch, "items.xlsx")
         folder.mkdir()
         answers = write_invoices(folder, options.invoices)
-        command = ["run", folder, "--recipe", RECIPE, "--explode", "items", "--model", options.model, "-o", workbook]
+        command = [
+            "run",
+            folder,
+            "--recipe",
+            "invoices",
+            "--explode",
+            "items",
+            "--model",
+            options.model,
+            "-o",
+            workbook,
+        ]
         start = time.perf_counter()
         # The exit status is not 0 when a row fails, and such a row counts as wrong.
         subprocess.run([sys.executable, "-m", "structgen", *command], env=os.environ | {"STRUCTGEN_HOME": scratch})
