@@ -12,12 +12,14 @@ from pydantic import BaseModel, Field
 import structgen
 from structgen.compiler import compile_pattern
 from structgen.errors import EngineError, InputError
+from tests.support.llama import shared_llama
 from tests.support.mock_sglang import request, until
 from tests.support.sglang import callers_engine, end_workers, fetch, shared_child
 
 GREEDY = {"temperature": 0}
 STORY = "Once upon a time, there was"
 SGLANG = [pytest.param(kind, marks=pytest.mark.sglang) for kind in ("child", "url", "caller")]
+LLAMA = pytest.param("llama", marks=pytest.mark.server)
 
 
 class Pet(BaseModel):
@@ -31,7 +33,7 @@ def sglang_engine():
         yield engine
 
 
-@pytest.fixture(scope="module", params=["local", *SGLANG])
+@pytest.fixture(scope="module", params=["local", LLAMA, *SGLANG])
 def kind(request):
     return request.param
 
@@ -42,6 +44,9 @@ def engine(kind, request):
         yield request.getfixturevalue("local_engine")
     elif kind == "child":
         yield shared_child()
+    elif kind == "llama":
+        with structgen.open_engine(shared_llama()) as opened:
+            yield opened
     else:
         spec = shared_child().url if kind == "url" else request.getfixturevalue("sglang_engine")
         with structgen.open_engine(spec) as opened:
@@ -95,7 +100,7 @@ def test_a_seed_is_taken_and_repeats_where_that_is_promised(engine, kind):
     seeds = [{"temperature": 3.0, "max_new_tokens": 6, "sampling_seed": seed} for seed in (1, 1, 2)]
     first, again, other = (answer.text for answer in continuations(engine, STORY, *seeds))
     assert first != other
-    if kind == "local":  # SGLang needs its deterministic mode for this, which has no CPU backend.
+    if kind in ("local", "llama"):  # SGLang needs its deterministic mode for this, which has no CPU backend.
         assert first == again
 
 
@@ -109,13 +114,16 @@ def test_each_row_may_have_its_own_settings(engine):
     assert records[2]["output"] == " 4, "
 
 
-def test_characters_split_across_tokens_count_for_the_right_field(engine):
+def test_characters_split_across_tokens_count_for_the_right_field(engine, kind):
     class Sign(BaseModel):
         fixed: Literal["é😀"]
         chosen: Literal["漢", "😀", "ж"]
 
     (record,) = table(engine, ["Zoë's 猫 🐈"], Sign)
     assert record["output"]["fixed"] == "é😀"
+    if kind == "llama":  # It scores only the last token of such a character.
+        assert record["confidence"]["chosen"] is None
+        return
     assert record["confidence"]["chosen"] < 0.99
     answer = engine.submit(request("Zoë: ", compile_pattern("[漢字]😀"))).result()
     sizes = [size for size, _ in answer.tokens]
@@ -172,6 +180,8 @@ def test_cancelling_frees_the_engine(engine, kind, request):
     records.close()
     if kind == "local":
         until(lambda: cpu_share() < 0.2)
+    elif kind == "llama":
+        until(lambda: '"is_processing":true' not in fetch(shared_llama() + "/slots"))
     elif kind == "caller":
         manager = request.getfixturevalue("sglang_engine").tokenizer_manager
         until(lambda: continuations(engine, "a", {"max_new_tokens": 1}) and not manager.rid_to_state)
@@ -186,7 +196,7 @@ def cpu_share():
     return (time.process_time() - before) / 0.5
 
 
-@pytest.mark.parametrize("kind", SGLANG, indirect=True)
+@pytest.mark.parametrize("kind", [LLAMA, *SGLANG], indirect=True)
 def test_confidence_agrees_with_the_built_in_engine(engine, local_engine):
     # Nothing is forced in these, and the model has one token for each digit, so tokens and masks agree.
     rows = ["In which year did Columbus sail?", "Name a number.", "1, 2, 3,"]

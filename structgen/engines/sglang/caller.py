@@ -13,8 +13,8 @@ import psutil
 from structgen.engines.base import Answer, Request
 from structgen.engines.servers.client import Json
 from structgen.engines.sglang.by_ids import ByIds
-from structgen.engines.sglang.client import SGLangClient
-from structgen.engines.sglang.server import hub_name, identity, weights_stamp
+from structgen.engines.sglang.client import SGLangClient, cache_notes
+from structgen.engines.sglang.server import context_length, folder_files, hub_name, identity, weights_stamp
 from structgen.errors import EngineError, InputError, RowError
 
 
@@ -66,6 +66,17 @@ class InProcess:
         if self._watcher:
             self._watcher.cancel()
 
+    def model(self) -> Json:
+        """What changes when the caller loads other weights into the Engine."""
+        option = getattr(self._manager, "config_value", None) or vars(self._manager.server_args).get
+        return {"model_path": self._manager.model_path, "weight_version": option("weight_version")}
+
+    def is_alive(self) -> bool:
+        try:
+            return all(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in self._workers)
+        except psutil.NoSuchProcess:
+            return False
+
     async def _generate(self, body: Json, rid: str) -> Json:
         arguments = {"prompt" if key == "text" else key: value for key, value in body.items()}
         try:
@@ -86,22 +97,28 @@ class InProcess:
 
     async def _watch(self) -> None:
         """Return once a worker is gone; the Engine itself would wait for it for ever."""
-        try:
-            while all(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in self._workers):
-                await asyncio.sleep(0.5)
-        except psutil.NoSuchProcess:
-            pass
+        while self.is_alive():
+            await asyncio.sleep(0.5)
 
 
 class Adopted(SGLangClient):
     def __init__(self, transport: InProcess) -> None:
         _refuse_on(transport.loop)
         super().__init__("sglang", transport)
-        self._its_loop = transport.loop
+        self._in_process = transport
+        self._described = transport.model()
 
     def submit(self, request: Request) -> Future[Answer]:
-        _refuse_on(self._its_loop)
+        _refuse_on(self._in_process.loop)
         return super().submit(request)
+
+    def notes(self, request: Request) -> list[str]:
+        return super().notes(request) + cache_notes(request)
+
+    async def _describe_model(self, thorough: bool) -> Json:
+        if thorough and not self._in_process.is_alive():
+            raise _gone()
+        return self._in_process.model()
 
 
 def adopt(sglang_engine: Any) -> SGLangClient:
@@ -116,15 +133,13 @@ def adopt(sglang_engine: Any) -> SGLangClient:
     info |= {"model_path": manager.model_path, "max_model_len": manager.context_len}
     transport = InProcess(sglang_engine)
     client = Adopted(transport)
-    try:
+    with client.opening():
         client.probe()
         plain = client.call(lambda: _gives_plain_logprobs(transport)).result()
-        client.start(ByIds(transport, manager.tokenizer, manager.context_len), info, plain_logprobs=plain)
-    except BaseException:
-        client.close()
-        raise
+        client.start(ByIds(transport, manager.tokenizer, context_length(info)), info, plain_logprobs=plain)
     client.model = hub_name(manager.model_path)
-    client.identity = identity(info, weights_stamp(Path(manager.model_path)))
+    client.identity_v1 = identity(info, weights_stamp(Path(manager.model_path)))
+    client.identity = identity(info, folder_files(str(Path(manager.model_path).absolute())), transport.model())
     client.reason = "The caller's own sglang.Engine was given."
     return client
 

@@ -1,17 +1,20 @@
 """Someone else's SGLang server, or a router in front of several."""
 
+import hashlib
 import json
 import re
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from structgen.engines.base import Progress
+from structgen.engines.base import Progress, Request
 from structgen.engines.download import model_folder
+from structgen.engines.fingerprint import fingerprint
 from structgen.engines.servers.client import PROBE, Json
 from structgen.engines.sglang.by_ids import ByIds
 from structgen.engines.sglang.by_text import ByText
-from structgen.engines.sglang.client import SGLangClient
+from structgen.engines.sglang.client import SGLangClient, cache_notes
 from structgen.engines.sglang.over_http import SGLangHttp
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
@@ -20,19 +23,55 @@ _DECIDES_ANSWERS = (
     *("model_path", "tokenizer_path", "served_model_name", "revision", "weight_version", "version"),
     *("dtype", "quantization", "kv_cache_dtype", "grammar_backend", "preferred_sampling_params", "max_model_len"),
 )
+_WATCHED = (*_DECIDES_ANSWERS, "listed_name")
 
 
-def connect(url: str, model: str | None, api_key: str | None, progress: Progress) -> SGLangClient:
+class Connected(SGLangClient):
+    """A server that others may restart or load another model into."""
+
+    def __init__(self, http: SGLangHttp) -> None:
+        super().__init__("server", http)
+        self._http = http
+        self.remote = http.remote
+
+    def notes(self, request: Request) -> list[str]:
+        return super().notes(request) + cache_notes(request)
+
+    def watch_model(self, info: Json) -> Json:
+        """From now on, answers count only while the server has the model of `info`. Returns what stands for it."""
+        self._described = self._decisive(info, _WATCHED, with_files=True)
+        return self._described
+
+    async def _describe_model(self, thorough: bool) -> Json:
+        if "workers_count" in self._info:
+            # A router passes /model_info on to one worker, which may have died while the others work.
+            listed = await _listed(self._http)
+            with suppress(EngineError):
+                listed |= await _model_info(self._http) if thorough else {}
+            return self._decisive(listed, listed, with_files=False)
+        if thorough:
+            return self._decisive(await describe(self._http), _WATCHED, with_files=True)
+        info = await _model_info(self._http) or await _listed(self._http)
+        return self._decisive(info, info, with_files=False)
+
+    def _decisive(self, info: Json, told: Container[str], *, with_files: bool) -> Json:
+        decisive = {key: info.get(key) for key in _WATCHED if key in told}
+        if with_files and not self.remote:
+            decisive["files"] = folder_files(info.get("model_path") or "")
+        return decisive
+
+
+def connect(url: str, model: str | None, api_key: str | None, progress: Progress) -> Connected:
     """`model` names the tokenizer, for a server whose own model path means nothing on this machine."""
     http = SGLangHttp(url, api_key)
-    client = SGLangClient("server", http)
-    try:
+    client = Connected(http)
+    with client.opening():
         progress(f"Connecting to {http.url}", None)
         info = client.call(lambda: describe(http)).result()
         served = info.get("served_model_name") or info.get("model_path") or model or "default"
         client.model = hub_name(served)
         client.reason = f"The SGLang server at {http.url} was chosen."
-        by_ids = _find_tokenizer(http, info, model, client.probe(), progress)
+        by_ids, template = _find_tokenizer(http, info, model, client.probe(), progress) or (None, None)
         if by_ids:
             client.start(by_ids, info, plain_logprobs=False)
         else:
@@ -40,20 +79,16 @@ def connect(url: str, model: str | None, api_key: str | None, progress: Progress
             client.probe_chat(by_text)
             client.start(by_text, info, plain_logprobs=False)
             client.reason += " Its tokenizer is not available here, so prompts are sent as text."
-        client.identity = identity(info, http.url, model, bool(by_ids))
-    except BaseException:
-        client.close()
-        raise
+        client.identity_v1 = identity(info, http.url, model, bool(by_ids))
+        client.identity = identity(info, http.url, client.watch_model(info).get("files"), template)
     return client
 
 
 async def describe(http: SGLangHttp) -> Json:
     """The server's options and model. A router tells only some of them."""
-    cards = (await http.get("/v1/models")).get("data") or [{}]
+    listed = await _listed(http)
     options = await http.get("/server_info", "/get_server_info", slow=True)  # It waits for the running batch.
-    model = await http.get("/model_info", "/get_model_info")
-    info = {"served_model_name": cards[0].get("id")} | options | model
-    return info | {"max_model_len": cards[0].get("max_model_len")}
+    return {"served_model_name": listed["listed_name"]} | options | await _model_info(http) | listed
 
 
 def context_length(info: Json) -> int | None:
@@ -78,17 +113,37 @@ def hub_name(path: str) -> str:
     return f"{found[1]}/{found[2]}" if found else path
 
 
+async def _listed(http: SGLangHttp) -> Json:
+    card = ((await http.get("/v1/models")).get("data") or [{}])[0]
+    return {"listed_name": card.get("id"), "max_model_len": card.get("max_model_len")}
+
+
+async def _model_info(http: SGLangHttp) -> Json:
+    return await http.get("/model_info", "/get_model_info")
+
+
+def folder_files(path: str) -> str | None:
+    """The fingerprint of a model's folder, if we can read it."""
+    with suppress(OSError):
+        if Path(path).is_absolute():
+            return fingerprint(Path(path))
+    return None
+
+
 def _find_tokenizer(
     http: SGLangHttp, info: Json, model: str | None, probe: list[int], progress: Progress
-) -> ByIds | None:
-    def load(name: str) -> ByIds:
-        by_ids = ByIds(http, load_tokenizer(model_folder(name, progress, weights=False)), context_length(info))
+) -> tuple[ByIds, str] | None:
+    """The dialect, and a digest of its chat template."""
+
+    def load(name: str) -> tuple[ByIds, str]:
+        tokenizer = load_tokenizer(model_folder(name, progress, weights=False))
+        by_ids = ByIds(http, tokenizer, context_length(info))
         if probe and PROBE.encode() not in b"".join(map(by_ids.spell, probe)):
             raise EngineError(
                 f'The tokenizer of "{name}" is not that of the server at {http.url}, which runs '
                 f'"{info.get("model_path")}". Name the server\'s model, or leave the model out.'
             )
-        return by_ids
+        return by_ids, hashlib.sha256(str(tokenizer.chat_template).encode()).hexdigest()[:16]
 
     if model:
         return load(model)
