@@ -1,13 +1,18 @@
-"""A real llama-server, with a GGUF file made from the model that the other tests use."""
+"""A real llama-server and a real Ollama, with a GGUF file made from the model that the other tests use."""
 
 import atexit
 import json
+import os
 import shutil
+import signal
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import gguf
+import numpy as np
 
 from structgen.engines.download import model_folder
 from tests.support.mock_sglang import until
@@ -42,21 +47,40 @@ def gguf_file(folder, model=MODEL):
 @contextmanager
 def llama_server(path, *flags, port=None):
     """Yields the server's URL."""
-    assert shutil.which("llama-server"), "llama-server is not on PATH; conda-forge has it as llama.cpp"
     port = port or free_port()
-    url = f"http://127.0.0.1:{port}"
-    command = ["llama-server", "--model", str(path), "--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
-    with subprocess.Popen([*command, *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    command = ["llama-server", "--host", "127.0.0.1", "--port", str(port), "--threads", "1", *flags]
+    with _serving([*command, *(["--model", str(path)] if path else [])], f"http://127.0.0.1:{port}", "/health") as url:
+        yield url
+
+
+@contextmanager
+def ollama(path, home):
+    """Yields the URL of an Ollama that has the file as its model "smol", with a context of 512 tokens."""
+    host = f"127.0.0.1:{free_port()}"
+    own = {"HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": "512", "OLLAMA_NO_CLOUD": "1"}
+    environment = {"PATH": os.environ["PATH"]} | own
+    (home / "Modelfile").write_text(f"FROM {path}\nPARAMETER num_thread 1\n")
+    with _serving(["ollama", "serve"], f"http://{host}", "/api/version", environment) as url:
+        subprocess.run(["ollama", "create", "smol"], cwd=home, env=environment, check=True, capture_output=True)
+        yield url
+
+
+@contextmanager
+def _serving(command, url, route, environment=None):
+    assert shutil.which(command[0]), f"{command[0]} is not on PATH; conda-forge has it"
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **silent) as process:
 
         def ready():
-            assert process.poll() is None, "llama-server ended"
-            return fetch(url + "/health")
+            assert process.poll() is None, f"{command[0]} ended"
+            return fetch(url + route)
 
         try:
             until(ready, 120)
             yield url
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @cache
@@ -71,8 +95,31 @@ def shared_llama():
     return _until_exit.enter_context(llama_server(shared_gguf(), "--cache-type-k", "f32", "--cache-type-v", "f32"))
 
 
+def random_walker(path):
+    """Writes a tiny model that finds every byte equally likely, so that sampling it is a walk through the grammar."""
+    writer = gguf.GGUFWriter(path, "llama")
+    _add_shape(writer, context=2048, width=32, inner=32, layers=1, heads=1, kv_heads=1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))])
+    writer.add_token_types([gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.BYTE] * 256)
+    writer.add_tensor("token_embd.weight", np.zeros((259, 32), np.float32))
+    for name in ("output_norm", *(f"blk.0.{name}" for name in _LAYER_NAMES.values())):
+        writer.add_tensor(f"{name}.weight", np.zeros(32 if name.endswith("norm") else (32, 32), np.float32))
+    _finish(writer)
+    return path
+
+
+def _add_shape(writer, context, width, inner, layers, heads, kv_heads):
+    writer.add_context_length(context)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(inner)
+    writer.add_block_count(layers)
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(kv_heads)
+
+
 def _convert(source, path):
-    import gguf
     from safetensors.torch import load_file
 
     config, tokenizer, options = (
@@ -80,12 +127,8 @@ def _convert(source, path):
         for name in ("config", "tokenizer", "tokenizer_config")
     )
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
+    sizes = ("max_position_embeddings", "hidden_size", "intermediate_size", "num_hidden_layers")
+    _add_shape(writer, *map(config.get, sizes), config["num_attention_heads"], config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
 
@@ -112,6 +155,10 @@ def _convert(source, path):
                 # llama.cpp rotates neighbouring pairs of a head's dimensions, where transformers pairs its halves.
                 tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).transpose(1, 2).reshape(tensor.shape)
         writer.add_tensor(f"{name}.weight", tensor.float().numpy())
+    _finish(writer)
+
+
+def _finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from dataclasses import replace
 
 from aiohttp import web
@@ -46,6 +47,10 @@ class MockServer:
         self.info = {"model_path": "/on/another/machine", "device": "cpu"} | info
         self.bodies, self.aborted = [], []
         self.frozen = False
+        self.broken = set()  # routes that answer 500
+        self.only_in_options = {}  # what /server_info tells and /get_model_info does not
+        self.change = lambda reply: reply  # applied to each answer before it is sent
+        self.asked = Counter()  # requests, by route
         self.held = self.most_held = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -70,10 +75,14 @@ class MockServer:
             await asyncio.sleep(0.01)
         if self.key and call.headers.get("Authorization") != self.key:
             return refusal(401, f"{call.headers.get('Authorization')} is not the key")
+        self.asked[call.path] += 1
+        return refusal(500) if call.path in self.broken else await self._route(call)
+
+    async def _route(self, call):
         if call.path == "/v1/models":
             return web.json_response({"data": [{"id": self.info["model_path"], "max_model_len": self.context}]})
         if call.path in ("/health", "/server_info", "/get_model_info"):
-            return web.json_response(self.info)
+            return web.json_response(self.info | (self.only_in_options if call.path == "/server_info" else {}))
         if call.path == "/abort_request":
             self.aborted.append((await call.json())["rid"])
             return web.json_response({})
@@ -86,7 +95,7 @@ class MockServer:
             return web.Response()
         if isinstance(found, dict) and "messages" in body:
             found = {"choices": [{"message": {"content": found["text"]}, "finish_reason": "stop"}]}
-        return web.json_response(found) if isinstance(found, dict) else found
+        return web.json_response(self.change(found)) if isinstance(found, dict) else found
 
     async def _hold(self, body):
         self.bodies.append(body)
