@@ -110,17 +110,11 @@ def _chunked(item: Node, least: int, most: int | None) -> Node:
 
 
 def _range(low: int, high: int) -> str:
-    def one(code: int) -> str:
-        return _escape(code) if chr(code) in "[]^-" else _character(chr(code))
-
-    return one(low) if low == high else f"{one(low)}-{one(high)}"
+    ends = (low,) if low == high else (low, high)
+    return "-".join(_character(chr(code), special="[]^-") for code in ends)
 
 
-def _character(character: str) -> str:
+def _character(character: str, special: str = "") -> str:
     if character in '"\\':
         return "\\" + character
-    return character if character.isprintable() else _escape(ord(character))
-
-
-def _escape(code: int) -> str:
-    return rf"\u{code:04x}" if code <= 0xFFFF else rf"\U{code:08x}"
+    return rf"\x{ord(character):02x}" if character < " " or character in special else character

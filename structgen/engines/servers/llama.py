@@ -113,9 +113,9 @@ class Llama(Dialect):
 
 def _read(reply: Json, regex: str | None) -> Answer:
     text = text_of(reply["content"])
-    # Given a grammar that it cannot parse, the server answers without one and reports nothing. U+FFFD stands for a
-    # character that the token limit cut in two.
-    if regex and not follows(text.rstrip("\ufffd"), regex):
+    # Given a grammar that it cannot parse, the server answers without one and reports nothing. U+FFFD stands for
+    # bytes that are no character, which its grammars let through and validation is left to judge.
+    if regex and not follows(text.partition("\ufffd")[0], regex):
         raise RowError(f"llama-server did not apply this row's grammar, and wrote {text!r:.80}. See its log.")
     steps = list(_steps(reply))
     return Answer(text, _FINISHES[reply["stop_type"]], rescore(text, steps, regex) if steps else None)

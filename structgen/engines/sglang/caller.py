@@ -13,7 +13,8 @@ import psutil
 from structgen.engines.base import Answer, Request
 from structgen.engines.servers.client import Json
 from structgen.engines.sglang.by_ids import ByIds
-from structgen.engines.sglang.client import SGLangClient, cache_notes
+from structgen.engines.sglang.client import SGLangClient
+from structgen.engines.sglang.grammars import cache_warning
 from structgen.engines.sglang.server import context_length, folder_files, hub_name, identity, weights_stamp
 from structgen.errors import EngineError, InputError, RowError
 
@@ -113,7 +114,7 @@ class Adopted(SGLangClient):
         return super().submit(request)
 
     def notes(self, request: Request) -> list[str]:
-        return super().notes(request) + cache_notes(request)
+        return super().notes(request) + cache_warning(request)
 
     async def _describe_model(self, thorough: bool) -> Json:
         if thorough and not self._in_process.is_alive():

@@ -12,7 +12,6 @@ from structgen.errors import EngineError, RowError
 
 _PROBE_PARAMS = {"temperature": 0, "max_new_tokens": 32, "regex": PROBE}
 _SHORTEST_PREFIX = 128  # characters; below that, the extra round trip costs more than it saves
-_BYTES_PER_CHARACTER = 210  # of a regex, once xgrammar has compiled it
 _CPU_WINDOW, _GPU_WINDOW = 64, 512
 
 
@@ -122,17 +121,6 @@ class SGLangClient(Client):
                 await asyncio.gather(*(self._ask(prefix, params, False) for _ in range(self._replicas)))
         except EngineError as error:
             self.fail(str(error))
-
-
-def cache_notes(request: Request) -> list[str]:
-    """For an SGLang whose cache is not ours to empty."""
-    if not (request.grammar and request.grammar.quotes):
-        return []
-    megabytes = len(request.grammar.regex) * _BYTES_PER_CHARACTER / 1e6
-    return [
-        f"A quoted field gives each row its own regex, and SGLang before 1.0 keeps them all: about {megabytes:,.1f} MB "
-        "of its memory for a row like the first. Call its /flush_cache between large runs, or let structgen start it."
-    ]
 
 
 def _not_enforced(evidence: str) -> EngineError:

@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from structgen.engines.base import Progress, Request
+from structgen.engines.base import Answer, Progress, Request
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.servers.client import PROBE, Json
 from structgen.engines.sglang.by_ids import ByIds
 from structgen.engines.sglang.by_text import ByText
-from structgen.engines.sglang.client import SGLangClient, cache_notes
+from structgen.engines.sglang.client import SGLangClient
+from structgen.engines.sglang.grammars import GrammarGate, cache_warning
 from structgen.engines.sglang.over_http import SGLangHttp
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
@@ -32,15 +33,20 @@ class Connected(SGLangClient):
     def __init__(self, http: SGLangHttp) -> None:
         super().__init__("server", http)
         self._http = http
+        self._gate = GrammarGate(cores=2)  # We cannot know how many it has, so this is a low guess.
         self.remote = http.remote
 
     def notes(self, request: Request) -> list[str]:
-        return super().notes(request) + cache_notes(request)
+        return super().notes(request) + cache_warning(request)
 
     def watch_model(self, info: Json) -> Json:
         """From now on, answers count only while the server has the model of `info`. Returns what stands for it."""
         self._described = self._decisive(info, _WATCHED, with_files=True)
         return self._described
+
+    async def _answer(self, request: Request) -> Answer:
+        async with self._gate.admit(request):
+            return await super()._answer(request)
 
     async def _describe_model(self, thorough: bool) -> Json:
         if "workers_count" in self._info:

@@ -136,7 +136,7 @@ def test_a_quote_that_cannot_be_enforced_is_named_and_checked(serve, engine_of):
     assert '"near": that it is a quote' in engine.notes(chat(model=Place))[0]
     records = structgen.generate([{"text": "Hello you"}, {"text": "Bye"}], Place, "{{text}}", engine=engine).records()
     assert [record["status"] for record in records] == ["valid", "invalid"]
-    assert "/flush_cache" in engine_of(serve(MockServer).url).notes(chat(model=Place))[0]
+    assert "flush_cache" in engine_of(serve(MockServer).url).notes(chat(model=Place))[0]
 
 
 @pytest.mark.parametrize("kind", [StandIn, Ollama, Vllm])

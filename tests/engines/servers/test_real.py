@@ -13,7 +13,7 @@ from structgen.engines.servers import detect
 from structgen.engines.servers.openai import OpenAI
 from structgen.errors import EngineError, InputError, RowError
 from tests.compiler.engines import CASES, define
-from tests.support.llama import llama_server, ollama, random_walker, shared_gguf, shared_llama
+from tests.support.llama import llama_server, ollama, random_walker, shared_gguf
 from tests.support.mock_sglang import request
 from tests.support.sglang import free_port
 
@@ -32,11 +32,19 @@ def walker(tmp_path_factory):
         yield engine
 
 
+@pytest.fixture(scope="module")
+def ollama_url(tmp_path_factory):
+    with ollama(shared_gguf(), tmp_path_factory.mktemp("ollama")) as url:
+        yield url
+
+
 def walks(engine, grammar, count):
     """The random texts that ended. An answer that leaves the grammar, as when it was not taken, raises."""
     asked = [request("a", grammar, temperature=1.0, sampling_seed=seed, max_new_tokens=300) for seed in range(count)]
     futures = [engine.submit(one._replace(logprobs=False)) for one in asked]
-    return [future.result().text for future in futures if future.result().finish == "end"]
+    answers = [future.result() for future in futures]
+    # llama.cpp lets bytes through that are not UTF-8, whatever the grammar says.
+    return [answer.text for answer in answers if answer.finish == "end" and "\ufffd" not in answer.text]
 
 
 def test_llama_server_takes_every_schemas_grammar_and_walks_to_valid_text(walker):
@@ -57,9 +65,9 @@ def test_llama_server_takes_the_patterns_that_need_rewriting(walker, pattern):
     assert all(re.fullmatch(pattern, text) for text in texts)
 
 
-def test_a_grammar_that_llama_server_ignores_fails_the_row(walker):
+def test_an_answer_outside_our_grammar_fails_the_row(walker):
     grammar = compile_pattern("never mind")
-    grammar.gbnf = "root ::= ("
+    grammar.gbnf = 'root ::= "another text"'
     with pytest.raises(RowError, match="did not apply"):
         walks(walker, grammar, 1)
 
@@ -86,9 +94,9 @@ def test_a_llama_server_with_several_models_lists_them(tmp_path):
             assert engine.submit(request("a", compile_pattern("ok"))).result().text == "ok"
 
 
-def test_openais_dialect_on_a_real_server(monkeypatch):
-    monkeypatch.setattr(detect, "Llama", lambda http, model: OpenAI(http, model, "/v1"))
-    with structgen.open_engine(shared_llama()) as engine:
+def test_openais_dialect_on_a_real_server(ollama_url, monkeypatch):
+    monkeypatch.setattr(detect, "Ollama", lambda http, model: OpenAI(http, model, "/v1"))
+    with structgen.open_engine(ollama_url) as engine:
         (record,) = structgen.generate(
             ["Rex the dog"], Pet, "{{name}}", sampling={"temperature": 0}, engine=engine
         ).records()
@@ -96,12 +104,12 @@ def test_openais_dialect_on_a_real_server(monkeypatch):
     assert 0 < record["confidence"]["kind"] < 1
 
 
-def test_ollama(tmp_path):
+def test_ollama(ollama_url):
     class Born(Pet):
         born: date
 
     rows = ["Rex the dog", "word " * 600]
-    with ollama(shared_gguf(), tmp_path) as url, structgen.open_engine(url) as engine:
+    with structgen.open_engine(ollama_url) as engine:
         assert engine.model == "smol:latest"
         assert engine.notes(request("a", compile_schema(Born)._grammar, turns=())) == []
         good, long = structgen.generate(rows, Pet, "{{name}}", sampling={"temperature": 0}, engine=engine).records()
