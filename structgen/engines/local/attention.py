@@ -1,8 +1,8 @@
 """Attention for many rows packed into one sequence.
 
-A token attends to its row's shared prefix and to its row's own tokens. The scores against the prefix come from one
-matrix product for many rows, against one copy of its keys. All indexing is worked out once per step, so that a layer
-only gathers, multiplies and gathers back.
+A token attends to its row's shared prefix and to its row's own tokens. The two parts are computed apart and then
+merged, so that all the rows of a prefix meet one copy of its keys in one product. All indexing is worked out once per
+step, so that a layer only gathers, multiplies and gathers back.
 """
 
 from collections import defaultdict
@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from structgen.engines.local.cache import Cache
 from structgen.engines.local.runner import Stream
 
 # oneDNN builds and keeps a kernel for each shape, so rows' lengths are rounded up to a multiple of this.
 _WIDTH_UNIT = 16
-# Rows share a block while padding adds at most this many tokens to it. A block of their own costs about as much.
+# Rows share a block while padding adds at most this many queries to it. A block of their own costs about as much.
 _PADDING = 16
+# A block's keys and values are copied out of the cache. Up to this many, the copy stays in the processor's cache.
+_BLOCK_SLOTS = 1024
 
 
 class _Span(NamedTuple):
@@ -27,82 +30,80 @@ class _Span(NamedTuple):
     length: int
 
 
-class _Block:
-    """Rows with the same prefix, padded to the same size.
+class _Block(NamedTuple):
+    """Rows of queries and the keys that they may see, padded to the same size."""
 
-    Queries are laid out as [key heads, rows, tokens, heads that share the key head], so that no key is copied per head.
-    """
+    queries: Tensor  # [rows, queries]: places in the packed sequence
+    slots: Tensor  # [rows, keys]: places in the cache
+    positions: Tensor  # [rows, queries]: counted from the row's first key
+    causal: bool  # whether some keys come after some queries
+    masks: dict[tuple[int | None, int], Tensor]  # kept for the next layers
 
-    def __init__(self, step: "Step", spans: list[_Span]) -> None:
-        self._step = step
-        self.rows = len(spans)
-        offsets, lengths, fed = step.tensor([(span.offset, span.length, span.stream.fed) for span in spans]).T[
-            ..., None
-        ]
-        width = -(-max(len(span.stream.cells) for span in spans) // _WIDTH_UNIT) * _WIDTH_UNIT
-        # Padding repeats a row's last query and first cell: an unwritten cell could hold NaN, which no mask hides.
-        cells = [span.stream.cells + span.stream.cells[:1] * (width - len(span.stream.cells)) for span in spans]
-        within = torch.minimum(step.range(max(span.length for span in spans)), lengths - 1)
-        heads = step.range(step.key_heads * step.groups).view(-1, 1, 1, step.groups)
-        self.queries = ((offsets + within)[..., None] * heads.numel() + heads).flatten()
-        self.own = step.entries(cells)
-        self.prefix = spans[0].stream.prefix
-        self._positions = (fed + within).repeat_interleave(step.groups, dim=1)[..., None]
-        self._width = width
-        self._masks: dict[int | None, Tensor] = {}
-
-    def mask(self, window: int | None) -> Tensor:
-        """What to add to the last columns of the scores. Without a window, the prefix needs no mask."""
-        if window not in self._masks:
-            first = -len(self.prefix.cells) if window and self.prefix else 0
-            distance = self._positions - first - self._step.range(self._width - first)
+    def mask(self, window: int | None, groups: int, dtype: torch.dtype) -> Tensor | None:
+        """What to add to the scores, with each query repeated for the `groups` heads that share a key head."""
+        if not (window or self.causal):
+            return None
+        if (window, groups) not in self.masks:
+            positions = self.positions.repeat_interleave(groups, dim=1)[:, None, :, None]
+            distance = positions - torch.arange(self.slots.shape[1], device=positions.device)
             hidden = (distance < 0) | (distance >= window) if window else distance < 0
-            self._masks[window] = torch.where(hidden, -torch.inf, 0.0).to(self._step.cache.dtype)
-        return self._masks[window]
+            # A window can hide the whole prefix, which with -inf would give NaN.
+            self.masks[window, groups] = hidden.to(dtype) * (torch.finfo(dtype).min / 2)
+        return self.masks[window, groups]
 
 
 class Step:
-    """Which token sees which, for one forward pass. The streams' cells already include this step's tokens."""
+    """Which token sees which, for one forward pass. The streams' slots already include this step's tokens."""
 
-    def __init__(self, pieces: list[tuple[Stream, int]], cache: Tensor, size: int, heads: int) -> None:
-        self.cache = cache  # [layers, cells, keys and values, key heads, head size]
-        self.key_heads = cache.shape[3]
-        self.groups = heads // self.key_heads
-        alike: dict[tuple[Stream | None, int], list[_Span]] = defaultdict(list)
-        cells: list[int] = []
+    def __init__(self, pieces: list[tuple[Stream, int]], cache: Cache, size: int) -> None:
+        self.cache = cache
+        by_prefix: dict[Stream, list[int]] = defaultdict(list)
+        by_width: dict[int, list[_Span]] = defaultdict(list)
+        slots: list[int] = []
         positions: list[int] = []
         for stream, count in pieces:
-            alike[stream.prefix, (len(stream.cells) // 128).bit_length()].append(_Span(stream, len(cells), count))
-            cells += stream.cells[stream.fed :]
+            by_width[(len(stream.slots) // 128).bit_length()].append(_Span(stream, len(slots), count))
+            if stream.prefix:
+                by_prefix[stream.prefix] += range(len(slots), len(slots) + count)
+            slots += stream.slots[stream.fed :]
             positions += range(stream.start + stream.fed, stream.start + stream.fed + count)
-        self.cells = self.tensor(cells)
-        self.positions = self.tensor(positions + [0] * (size - len(positions)))
-        self.prefixes = {prefix: self.entries([prefix.cells]) for prefix, _ in alike if prefix}
-        self.blocks = [_Block(self, group) for spans in alike.values() for group in _by_length(spans)]
-        queries = torch.cat([block.queries for block in self.blocks])
-        # Where each token's heads are among the blocks' results.
-        self.sources = queries.new_zeros(size * heads).index_put_((queries,), self.range(len(queries)))
+        self.slots = self._tensor(slots)
+        self.positions = self._tensor(positions + [0] * (size - len(positions)))
+        self.own = [self._own_block(group) for spans in by_width.values() for group in _by_length(spans)]
+        self.shared = [self._prefix_block(prefix, places) for prefix, places in by_prefix.items()]
+        queries = torch.cat([block.queries.flatten() for block in self.own])
+        # Where each token is among the results of the `own` blocks.
+        self.sources = queries.new_zeros(size).index_put_((queries,), self._tensor(range(len(queries))))
 
-    def entries(self, cells: list[list[int]]) -> Tensor:
-        """The lines of a layer's cache that make [keys and values, key heads, rows, cells]."""
-        return (self.tensor(cells) * 2 * self.key_heads + self.range(2 * self.key_heads).view(-1, 1, 1)).flatten()
+    def _own_block(self, spans: list[_Span]) -> _Block:
+        offsets, lengths, fed = self._tensor([(one.offset, one.length, one.stream.fed) for one in spans]).T[..., None]
+        rows = [span.stream.slots for span in spans]
+        width = -(-max(map(len, rows)) // _WIDTH_UNIT) * _WIDTH_UNIT
+        # Padding repeats a row's last query and first slot: an unwritten slot could hold NaN, which no mask hides.
+        slots = self._tensor([row + row[:1] * (width - len(row)) for row in rows])
+        within = torch.minimum(self._tensor(range(spans[0].length)), lengths - 1)
+        return _Block(offsets + within, slots, fed + within, causal=True, masks={})
 
-    def range(self, length: int) -> Tensor:
-        return torch.arange(length, device=self.cache.device)
+    def _prefix_block(self, prefix: Stream, places: list[int]) -> _Block:
+        queries = self._tensor([places])
+        return _Block(queries, self._tensor([prefix.slots]), self.positions[queries], causal=False, masks={})
 
-    def tensor(self, values: Any) -> Tensor:
+    def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(values, device=self.cache.device)
 
 
 def _by_length(spans: list[_Span]) -> list[list[_Span]]:
+    """Groups of spans of about the same length, each with its longest first."""
     groups: list[list[_Span]] = []
-    padding = 0
+    padding = slots = 0
     for span in sorted(spans, key=lambda span: -span.length):
-        if groups and (padding := padding + groups[-1][0].length - span.length) <= _PADDING:
+        padding += groups[-1][0].length - span.length if groups else 0
+        slots += len(span.stream.slots)
+        if groups and padding <= _PADDING and slots <= _BLOCK_SLOTS:
             groups[-1].append(span)
         else:
             groups.append([span])
-            padding = 0
+            padding, slots = 0, len(span.stream.slots)
     return groups
 
 
@@ -117,30 +118,57 @@ def attend(
     scaling: float,
     sliding_window: int | None = None,
     softcap: float | None = None,
+    s_aux: Tensor | None = None,
     **unused: Any,
 ) -> tuple[Tensor, None]:
-    """For transformers' AttentionInterface: takes [1, heads, tokens, size] and returns [1, tokens, heads, size]."""
-    _, heads, tokens, size = query.shape
-    cache, key_heads = step.cache[module.layer_idx], step.key_heads
-    fresh = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=1)
-    cache.index_copy_(0, step.cells, fresh[: len(step.cells)])
-    lines, queries = cache.view(-1, size), (query[0].transpose(0, 1) * scaling).reshape(-1, size)
-    prefixes = {one: lines.index_select(0, at).view(2, key_heads, -1, size) for one, at in step.prefixes.items()}
-    results = []
-    for block in step.blocks:
-        asked = queries.index_select(0, block.queries).view(key_heads, block.rows, -1, size)
-        keys, values = lines.index_select(0, block.own).view(2, key_heads, block.rows, -1, size)
-        scores = asked @ keys.mT
-        if block.prefix:
-            shared_keys, shared_values = prefixes[block.prefix]
-            scores = torch.cat([(asked.flatten(1, 2) @ shared_keys.mT).unflatten(1, asked.shape[1:3]), scores], dim=-1)
-        if softcap is not None:
-            scores = torch.tanh(scores / softcap) * softcap
-        mask = block.mask(sliding_window)
-        scores[..., -mask.shape[-1] :] += mask
-        weights, width = scores.softmax(-1), keys.shape[2]
-        mixed = (weights[..., -width:] @ values).flatten(1, 2)
-        if block.prefix:
-            mixed.baddbmm_(weights[..., :-width].flatten(1, 2), shared_values)
-        results.append(mixed.view(-1, size))
-    return torch.cat(results).index_select(0, step.sources).view(1, tokens, heads, size), None
+    """For transformers' AttentionInterface: takes [1, heads, tokens, size] and returns [1, tokens, heads, size].
+
+    `s_aux` holds attention sinks: for each head, the score of one more key whose value is zero.
+    """
+    _, key_heads, _, size = key.shape
+    step.cache.write(module, step.slots, torch.cat([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=-1))
+    queries = query[0].transpose(0, 1).unflatten(1, (key_heads, -1))
+    groups = queries.shape[2]
+
+    def within(block: _Block) -> tuple[Tensor, Tensor]:
+        """[queries, heads, size], and the log of each softmax's denominator, by which parts are merged."""
+        # The heads that share a key head become more queries of it, so that no key is copied per head.
+        asked = queries.index_select(0, block.queries.flatten()).unflatten(0, block.queries.shape)
+        entries = step.cache.read(module, block.slots).to(query.dtype).transpose(1, 2)
+        mask = block.mask(sliding_window, groups, query.dtype)
+        parts = _attention(
+            asked.transpose(1, 2).flatten(2, 3), entries[..., :size], entries[..., size:], mask, scaling, softcap
+        )
+        mixed, total = (part.unflatten(2, (-1, groups)).transpose(1, 2).flatten(2, 3).flatten(0, 1) for part in parts)
+        return mixed, total
+
+    mixed, total = (
+        torch.cat(parts).index_select(0, step.sources) for parts in zip(*map(within, step.own), strict=True)
+    )
+    for block in step.shared:
+        places = block.queries[0]
+        shared, shared_total = within(block)
+        own_total = total.index_select(0, places)
+        share = torch.sigmoid(shared_total - own_total).to(mixed.dtype)
+        mixed.index_copy_(0, places, mixed.index_select(0, places).lerp_(shared, share))
+        if s_aux is not None:
+            total.index_copy_(0, places, torch.logaddexp(own_total, shared_total))
+    if s_aux is not None:
+        mixed *= torch.sigmoid(total - s_aux[:, None])
+    return mixed[None], None
+
+
+def _attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float, softcap: float | None
+) -> tuple[Tensor, Tensor]:
+    if queries.is_cpu and softcap is None and keys.shape == values.shape:
+        # The kernel behind scaled_dot_product_attention, which itself does not return the denominators.
+        kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        mixed, total = kernel(queries, keys, values, attn_mask=mask, scale=scale)
+        return mixed, total[..., None]
+    scores = ((queries * scale) @ keys.mT).float()
+    if softcap is not None:
+        scores = torch.tanh(scores / softcap) * softcap
+    if mask is not None:
+        scores += mask
+    return scores.softmax(-1).to(values.dtype) @ values, scores.logsumexp(-1, keepdim=True)

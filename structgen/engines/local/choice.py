@@ -11,6 +11,7 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 WEIGHT_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
 _LARGE_PARAMETERS = 1.8e9
 _WORKING_BYTES = 1.5e9
+_USUAL_CACHE_BYTES = 1.2e9  # with 16 bits to a number
 
 
 class Gpu(Protocol):
@@ -28,23 +29,40 @@ class Choice(NamedTuple):
 
 
 def choose(model: str | None, settings: Settings, gpu: Gpu | None = None) -> Choice:
-    """What `auto` takes on this GPU, or on the processor. Loading may still find that the model needs more bits."""
+    """What would run on this GPU, or on the processor. Loading may still find that the model needs more bits."""
     if gpu:
-        return choose_among(model, settings, ["bfloat16" if gpu.capability >= (8, 0) else "float16"], gpu.free)
+        return choose_among(model, settings, gpu_precisions(gpu.capability), gpu.free)
     return choose_among(model, settings, machine.precisions(), machine.free_memory())
+
+
+def gpu_precisions(capability: tuple[int, int]) -> list[str]:
+    return ["bfloat16" if capability >= (8, 0) else "float16"]
 
 
 def choose_among(model: str | None, settings: Settings, precisions: list[str], free_bytes: int) -> Choice:
     """Take the first of `precisions` in which the better model fits. The operator's model and precision win."""
-    if settings.dtype in WEIGHT_BYTES:
-        precisions = [settings.dtype]
-    elif settings.dtype != "auto":
+    if settings.dtype not in ("auto", *WEIGHT_BYTES):
         raise InputError(f"STRUCTGEN_DTYPE is {settings.dtype!r}. Use auto, int8, bfloat16, float16 or float32.")
+    if settings.dtype in precisions or settings.dtype not in ("auto", "int8"):
+        precisions = [settings.dtype]
     if model:
         return Choice(model, precisions[0], "")
+
+    def amounts(precision: str) -> str:
+        needed = _needed(precision, settings)
+        return f"needs {needed / 1e9:.1f} GB of memory in {precision} and {free_bytes / 1e9:.1f} GB are free"
+
     for precision in precisions:
-        needed = _LARGE_PARAMETERS * WEIGHT_BYTES[precision] + (settings.cache_mb << 20) + _WORKING_BYTES
-        amounts = f"needs {needed / 1e9:.1f} GB of memory in {precision} and {free_bytes / 1e9:.1f} GB are free"
-        if free_bytes >= needed:
-            return Choice(LARGE_MODEL, precision, f"The 1.7B model is more often right than the 360M; it {amounts}.")
-    return Choice(SMALL_MODEL, precisions[0], f"The more accurate 1.7B model {amounts}, so the 360M is used.")
+        if free_bytes >= _needed(precision, settings):
+            reason = f"The 1.7B model is more often right than the 360M; it {amounts(precision)}."
+            return Choice(LARGE_MODEL, precision, reason)
+    reason = (
+        f"The more accurate 1.7B model {amounts(min(precisions, key=WEIGHT_BYTES.__getitem__))}, so the 360M is used."
+    )
+    return Choice(SMALL_MODEL, precisions[0], reason)
+
+
+def _needed(precision: str, settings: Settings) -> float:
+    """The large model's bytes. Only the part of the cache that gets written takes memory."""
+    cache = _USUAL_CACHE_BYTES * (2 if precision == "float32" else 1)
+    return _LARGE_PARAMETERS * WEIGHT_BYTES[precision] + min(cache, settings.cache_mb << 20) + _WORKING_BYTES

@@ -26,7 +26,7 @@ class LocalEngine(Engine):
         self._longest = min(runner.context, runner.capacity)
         self._notes = runner.notes
         scheduler = Scheduler(runner, vocabulary)
-        self._waiting = scheduler.waiting
+        self._incoming = scheduler.incoming
         self._open: set[Future[Answer]] = set()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._serve, args=(scheduler, threads), name="structgen", daemon=True)
@@ -42,7 +42,7 @@ class LocalEngine(Engine):
                 return future
             self._open.add(future)
             future.add_done_callback(self._open.discard)
-            self._waiting.append((request, future))
+            self._incoming.append((request, future))
             self._changed.notify()
         return future
 
@@ -67,7 +67,7 @@ class LocalEngine(Engine):
                 while not self.failure:
                     if not scheduler.step():
                         with self._changed:
-                            self._changed.wait_for(lambda: self._waiting or self.failure)
+                            self._changed.wait_for(lambda: self._incoming or self.failure)
         except Exception as error:  # Such as running out of memory. No caller may be left waiting.
             log.exception("The built-in engine failed.")
             self._fail(

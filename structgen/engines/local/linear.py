@@ -1,10 +1,11 @@
 """Linear layers with their weights laid out once for oneDNN, which otherwise copies them on every call."""
 
 import os
-import platform
 
 import torch
 from torch import nn
+
+from structgen.engines.local import machine
 
 # A step needs about ten kernels, and four more for each block of rows.
 _KEPT_KERNELS = 256
@@ -45,10 +46,17 @@ class GatedLayer(nn.Module):
 def packed(linear: nn.Linear) -> nn.Module:
     """A faster layer with the same result, or the layer itself where oneDNN has none."""
     weight = linear.weight
-    usable = weight.is_cpu and torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
-    if usable and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        return PackedLinear(linear)
-    return linear
+    usable = weight.is_cpu and torch.backends.mkldnn.is_available() and machine.is_x86()
+    if usable and weight.dtype == torch.bfloat16:
+        usable = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return PackedLinear(linear) if usable and weight.dtype != torch.float16 else linear
+
+
+def is_gated(layer: nn.Module) -> bool:
+    """Whether this is Llama's feed-forward layer, with nothing added to it."""
+    parts = {name: type(child).__name__ for name, child in layer.named_children()}
+    is_silu = parts.pop("act_fn", None) in ("SiLU", "SiLUActivation")
+    return is_silu and parts == dict.fromkeys(("gate_proj", "up_proj", "down_proj"), "Linear")
 
 
 def pack_all(module: nn.Module) -> None:
@@ -57,7 +65,7 @@ def pack_all(module: nn.Module) -> None:
         if type(child) is nn.Linear:
             setattr(module, name, packed(child))
         else:
+            gated = is_gated(child)
             pack_all(child)
-            is_silu = type(getattr(child, "act_fn", None)).__name__ in ("SiLU", "SiLUActivation")
-            if is_silu and isinstance(getattr(child, "gate_proj", None), PackedLinear):
+            if gated and isinstance(child.gate_proj, PackedLinear):
                 setattr(module, name, GatedLayer(child))

@@ -5,50 +5,93 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
 from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
-from structgen.engines.local import machine
-from structgen.engines.local.choice import choose
+from structgen.engines.local import families, int8, machine
+from structgen.engines.local.choice import choose_among, gpu_precisions
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.linear import limit_kernel_caches
-from structgen.engines.local.packed import FAMILIES, PackedRunner
+from structgen.engines.local.packed import PackedRunner
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.runner import Runner
 from structgen.engines.local.vocabulary import Vocabulary
+from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
 from structgen.settings import Settings
 
 
 def load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
     limit_kernel_caches()
-    model, precision, reason = choose(model, settings)
-    dtype = getattr(torch, precision)
-    folder = model_folder(model, progress)
-    progress(f"Loading {model}", None)
-    transformers_logging.disable_progress_bar()
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they
-        # sleep between operations, which slows the engine's thread. So the weights load on a thread that ends.
-        with ThreadPoolExecutor(1) as loader:
-            runner = loader.submit(_load_runner, folder, dtype, device, settings.cache_mb << 20).result()
-        vocabulary = Vocabulary(tokenizer, runner.network)
-    except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
-        raise EngineError(
-            f'The model "{model}" cannot be loaded: {str(error).strip().partition(chr(10))[0]} '
-            "The built-in engine needs a causal language model with safetensors weights and a fast tokenizer."
-        ) from error
-    threads = settings.threads or min(machine.cores(), torch.get_num_threads())
-    engine = LocalEngine(runner, vocabulary, threads)
-    engine.model, engine.reason, engine.precision = model, reason, precision
+    # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they sleep
+    # between operations, which slows the engine's thread. So loading computes on a thread that ends.
+    with ThreadPoolExecutor(1) as loader:
+        precisions, free = loader.submit(_abilities, device).result()
+        model, precision, reason = choose_among(model, settings, precisions, free)
+        folder = model_folder(model, progress)
+        progress(f"Loading {model}", None)
+        transformers_logging.disable_progress_bar()
+        try:
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
+            runner = loader.submit(_load_runner, folder, precision, device, settings.cache_mb << 20).result()
+            vocabulary = Vocabulary(load_tokenizer(folder), runner.network)
+        except EngineError:
+            raise
+        except torch.OutOfMemoryError as error:
+            raise EngineError(
+                f'The model "{model}" does not fit in the GPU\'s {free / 1e9:.1f} GB of free memory. '
+                "Use a smaller model, or lower STRUCTGEN_CACHE_MB."
+            ) from error
+        except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
+            raise EngineError(
+                f'The model "{model}" cannot be loaded: {_first_line(error)} '
+                "The built-in engine needs a causal language model with safetensors weights and a fast tokenizer."
+            ) from error
+    engine = LocalEngine(runner, vocabulary, settings.threads or min(machine.cores(), torch.get_num_threads()))
+    engine.model, engine.reason, engine.precision = model, f"{reason} {caveat}".strip(), precision
     engine.device = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
     engine.identity = f"local {model} {fingerprint(folder)} {precision}"
     engine.identity_v1 = f"local {model} {_revision_v1(folder)} torch.{precision}"
     return engine
+
+
+def make_runner(network: Any, cache_bytes: int, int8: bool = False) -> Runner:
+    if families.is_tuned(network.config):
+        return PackedRunner(network, cache_bytes, int8)
+    return PlainRunner(network, cache_bytes)
+
+
+def _abilities(device: str) -> tuple[list[str], int]:
+    """The precisions that work on a device, the preferred one first, and its free bytes."""
+    if device == "cpu":
+        return [name for name in machine.precisions() if name != "int8" or int8.kernels_work()], machine.free_memory()
+    try:
+        torch.ones(1, device=device).add(1).item()  # torch can see a GPU for which it has no kernels.
+        return gpu_precisions(torch.cuda.get_device_capability(device)), torch.cuda.mem_get_info(device)[0]
+    except (AssertionError, RuntimeError) as error:  # The first is how a torch without CUDA says so.
+        raise EngineError(f"torch cannot use the GPU: {_first_line(error)}") from error
+
+
+def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) -> tuple[str, str]:
+    """The precision in which this model runs, and a sentence if that is not the expected one."""
+    if chosen == "int8" and not families.takes_int8(config):
+        wider = next(name for name in precisions if name != "int8")
+        return wider, f"This architecture does not run in int8, so it runs in {wider}."
+    if asked == "int8" and chosen != "int8":
+        return chosen, f"torch has no working int8 kernels for this device, so the model runs in {chosen}."
+    if chosen == "float16" != asked and not families.takes_float16(config):
+        return "float32", "This architecture overflows in float16, so it runs in float32."
+    return chosen, ""
+
+
+def _load_runner(folder: Path, precision: str, device: str, cache_bytes: int) -> Runner:
+    dtype = "auto" if precision == "int8" else getattr(torch, precision)
+    network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False)
+    return make_runner(network.to(device).eval(), cache_bytes, precision == "int8")
 
 
 def _revision_v1(folder: Path) -> object:
@@ -58,11 +101,5 @@ def _revision_v1(folder: Path) -> object:
     return sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in folder.glob("*.safetensors"))
 
 
-def _load_runner(folder: Path, dtype: torch.dtype, device: str, cache_bytes: int) -> Runner:
-    network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False)
-    return make_runner(network.to(device).eval(), cache_bytes)
-
-
-def make_runner(network: Any, cache_bytes: int) -> Runner:
-    kind = PackedRunner if network.config.model_type in FAMILIES else PlainRunner
-    return kind(network, cache_bytes)
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -20,9 +21,15 @@ def cores(cgroup: Path = _CGROUP) -> int:
     return max(1, min(counts))
 
 
-def precisions() -> list[str]:
+def is_x86() -> bool:
+    return platform.machine() in ("x86_64", "AMD64")
+
+
+def precisions(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
     """Those worth using on this processor, the preferred one first."""
-    return ["float32"]
+    if not is_x86():
+        return ["float32"]
+    return ["bfloat16", "int8"] if cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text() else ["int8", "float32"]
 
 
 def free_memory(cgroup: Path = _CGROUP) -> int:

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from transformers import AttentionInterface
 
 from structgen.engines.local.attention import Step, attend
+from structgen.engines.local.cache import Cache
+from structgen.engines.local.families import logit_scale, logit_softcap
+from structgen.engines.local.int8 import Int8Linear, quantise
 from structgen.engines.local.linear import pack_all, packed
 from structgen.engines.local.runner import Runner, Stream
 
-# Model types in which tokens meet only through the attention function. Each is tested against its own forward pass.
-FAMILIES = {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3", "gemma3_text", "phi", "phi3"}
 # Up to this many allowed tokens, gathering their rows of the output layer is cheaper than using all of it.
 _FEW = 256
 # oneDNN builds and keeps a kernel for each length of input, so lengths are rounded up to a multiple of this.
@@ -27,27 +28,28 @@ class PackedRunner(Runner):
     step_tokens = 512
     shares_prefixes = True
 
-    def __init__(self, network: Any, cache_bytes: int) -> None:
-        super().__init__(network, cache_bytes)
+    def __init__(self, network: Any, cache_bytes: int, int8: bool = False) -> None:
         self._body = network.get_decoder()
         self._body.set_attn_implementation("structgen")
-        pack_all(self._body)
         self._head = network.get_output_embeddings()
-        self._whole_head = packed(self._head)
-        self._softcap = getattr(network.config, "final_logit_softcapping", None)
-        # Only the pages that get written take memory, so freed cells are used before new ones.
-        shape = (self.layers, self.capacity, 2, self.key_heads, self.head_size)
-        self._cache = torch.empty(shape, dtype=network.dtype, device=network.device)
-        self._freed: list[int] = []
-        self._unused = iter(range(self.capacity))
+        # Beside int8's rounding, that of a bfloat16 cache is small.
+        self._cache = Cache(1, torch.bfloat16 if int8 else network.dtype, network.device)
+        (quantise if int8 else pack_all)(self._body)
+        self._whole_head = Int8Linear(self._head) if int8 else packed(self._head)
+        self._scale = logit_scale(network.config)
+        self._softcap = logit_softcap(network.config)
+        with torch.no_grad():
+            self.feed([(Stream([0]), 1)])  # One token shows how large a slot is.
+        super().__init__(network, cache_bytes // self._cache.slot_bytes)
+        self._cache.resize(self.capacity)
 
     def feed(self, pieces: list[tuple[Stream, int]]) -> torch.Tensor:
         ids: list[int] = []
         for stream, count in pieces:
             ids += stream.ids[stream.fed : stream.fed + count]
-            stream.cells += [self._freed.pop() if self._freed else next(self._unused) for _ in range(count)]
+            stream.slots += self._cache.take(count)
         ids += ids[:1] * (-len(ids) % _LENGTH_UNIT)
-        step = Step(pieces, self._cache, len(ids), self.heads)
+        step = Step(pieces, self._cache, len(ids))
         tokens = torch.tensor([ids], device=self._cache.device)
         hidden = self._body(input_ids=tokens, position_ids=step.positions[None], use_cache=False, step=step)
         for stream, count in pieces:
@@ -63,7 +65,7 @@ class PackedRunner(Runner):
         ]
 
     def release(self, stream: Stream) -> None:
-        self._freed += stream.cells
+        self._cache.free(stream.slots)
         super().release(stream)
 
     def _few(self, state: torch.Tensor, tokens: torch.Tensor) -> NDArray[np.float32]:
@@ -71,5 +73,5 @@ class PackedRunner(Runner):
         return self._finish(logits if self._head.bias is None else logits + self._head.bias[tokens])
 
     def _finish(self, logits: torch.Tensor) -> NDArray[np.float32]:
-        logits = logits.float()
+        logits = logits.float() * self._scale
         return (torch.tanh(logits / self._softcap) * self._softcap if self._softcap else logits).cpu().numpy()

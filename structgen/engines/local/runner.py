@@ -16,8 +16,8 @@ class Stream:
     ids: list[int]
     prefix: "Stream | None" = None
     fed: int = 0
-    cells: list[int] = field(default_factory=list)  # The packed runner's cache cell for each fed token.
-    cache: Any = None
+    slots: list[int] = field(default_factory=list)  # The packed runner's cache slot for each fed token.
+    cache: Any = None  # The plain runner's state, as the model returned it.
 
     @property
     def pending(self) -> int:
@@ -34,15 +34,10 @@ class Runner(ABC):
     shares_prefixes: bool
     notes: tuple[str, ...] = ()  # for the user, before a run
 
-    def __init__(self, network: Any, cache_bytes: int) -> None:
+    def __init__(self, network: Any, capacity: int) -> None:
         self.network = network
+        self.capacity = min(capacity, 1 << 20)  # tokens that the cache holds
         config = network.config.get_text_config()
-        self.heads = heads = getattr(config, "num_attention_heads", None) or 1
-        self.layers = getattr(config, "num_hidden_layers", None) or 1
-        self.key_heads = getattr(config, "num_key_value_heads", None) or heads
-        self.head_size = getattr(config, "head_dim", None) or getattr(config, "hidden_size", 1024) // heads
-        token_bytes = 2 * self.layers * self.key_heads * self.head_size * network.dtype.itemsize
-        self.capacity = min(cache_bytes // token_bytes, 1 << 20)  # tokens that the cache holds
         self.context = getattr(config, "max_position_embeddings", None) or self.capacity
         rope = getattr(config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":
@@ -59,4 +54,4 @@ class Runner(ABC):
 
     def release(self, stream: Stream) -> None:
         """Forget what was fed. The stream can be fed again from its start."""
-        stream.fed, stream.cells, stream.cache = 0, [], None
+        stream.fed, stream.slots, stream.cache = 0, [], None

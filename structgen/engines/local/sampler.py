@@ -10,7 +10,7 @@ from structgen.sampling import Sampling
 
 
 class Sampler:
-    """One row's. It has its own generator, so that a seed's answer does not depend on the batch."""
+    """Chooses the tokens of one row. Each row has its own generator, so that a seed ignores the batch."""
 
     def __init__(self, sampling: Sampling) -> None:
         self._sampling = sampling

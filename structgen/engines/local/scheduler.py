@@ -1,102 +1,92 @@
 """Which rows run, and which of their tokens go into the next step."""
 
 from collections import deque
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from itertools import zip_longest
+from time import thread_time
 
 from structgen.engines.base import Answer, Request
+from structgen.engines.local.callers import Caller, Row, caller_key
 from structgen.engines.local.runner import Runner, Stream
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.local.writer import Writer
-from structgen.errors import RowError
+from structgen.errors import EngineError, RowError
 
 # A row starts only if the cache has this many tokens to spare for each running answer.
 _HEADROOM = 24
 
 
-class _Row(NamedTuple):
-    future: Future[Answer]
-    stream: Stream
-    writer: Writer
-
-
 class Scheduler:
-    """Used from one thread, except that any thread may append to `waiting`."""
+    """Used from one thread, except that any thread may append to `incoming`."""
 
     def __init__(self, runner: Runner, vocabulary: Vocabulary) -> None:
         self._runner, self._vocabulary = runner, vocabulary
-        self.waiting: deque[tuple[Request, Future[Answer]]] = deque()
-        self._ready: deque[_Row] = deque()  # tokenised, with nothing in the cache
-        self._running: list[_Row] = []  # the oldest first
+        self.incoming: deque[tuple[Request, Future[Answer]]] = deque()
+        self._callers: dict[Hashable, Caller] = {}
         self._prefixes: dict[tuple[int, ...], Stream] = {}
 
     def step(self) -> bool:
         """Run the model once. False if there was nothing to do."""
+        self._receive()
         self._retire()
         self._admit()
-        while self._held() > self._runner.capacity:
-            # The youngest row gives its cells up, and is computed again when there is room.
-            self._ready.appendleft(self._running.pop())
-            self._runner.release(self._ready[0].stream)
+        self._advance()
+        self._retire()
+        self._preempt()
         self._drop_prefixes()
-        if not self._running:
-            return False
-        pieces = self._pieces()
-        states = self._runner.feed(pieces)
-        places = {stream: place for place, (stream, _) in enumerate(pieces)}
-        choosing = [row for row in self._running if not row.stream.pending]
-        states = states[[places[row.stream] for row in choosing]]
-        for row, logits in zip(
-            choosing, self._runner.logits(states, [row.writer.allowed for row in choosing]), strict=True
-        ):
-            try:
-                row.writer.choose(logits)
-            except RowError as error:
-                settle(row.future, error)
-            if row.writer.answer:
-                settle(row.future, row.writer.answer)
-        return True
+        if rows := [row for row in self._running() if len(row.writer.allowed)]:
+            start = thread_time()
+            self._run(rows)
+            for caller in self._callers.values():
+                caller.count_step(thread_time() - start)
+            self._advance()
+        return bool(self._callers)
+
+    def _receive(self) -> None:
+        while self.incoming:
+            request, future = self.incoming.popleft()
+            self._callers.setdefault(caller_key(request), Caller(future)).waiting.append((request, future))
 
     def _retire(self) -> None:
-        running = []
-        for row in self._running:
-            if row.future.done():
+        for key, caller in list(self._callers.items()):
+            for row in [row for row in caller.running if row.future.done()]:
+                caller.running.remove(row)
                 self._runner.release(row.stream)
-            else:
-                running.append(row)
-        self._running = running
+            if not (caller.running or caller.queued):
+                del self._callers[key]
 
     def _admit(self) -> None:
-        while len(self._running) < self._runner.max_rows and (self._ready or self.waiting):
-            if not self._ready:
-                self._prepare(*self.waiting.popleft())
-                continue
-            row = self._ready.popleft()
-            if row.future.done():
-                continue
-            self._running.append(row)
-            if len(self._running) > 1 and self._held() + _HEADROOM * len(self._running) > self._runner.capacity:
-                self._ready.appendleft(self._running.pop())
+        """The caller with the fewest running rows goes first, and gets its share even if others fill every place."""
+        places = self._runner.max_rows
+        while callers := [caller for caller in self._callers.values() if caller.can_start_row]:
+            caller = min(callers, key=lambda caller: len(caller.running))
+            running = len(self._running())
+            if running >= places and len(caller.running) >= max(1, places // len(self._callers)):
                 return
+            if not caller.ready:
+                self._prepare(caller, *caller.waiting.popleft())
+            elif not (row := caller.ready.popleft()).future.done():
+                caller.running.append(row)
+                if running and self._held() + _HEADROOM * (running + 1) > self._runner.capacity:
+                    caller.ready.appendleft(caller.running.pop())
+                    return
 
-    def _prepare(self, request: Request, future: Future[Answer]) -> None:
+    def _prepare(self, caller: Caller, request: Request, future: Future[Answer]) -> None:
         if future.done():
             return
         try:
             ids = self._vocabulary.encode(request.prompt)
             budget = min(request.sampling.max_new_tokens, self._room(len(ids)))
             shared = self._vocabulary.shared_length(request.prompt, ids) if self._runner.shares_prefixes else 0
-            prefix = self._prefixes.setdefault(tuple(ids[:shared]), Stream(ids[:shared])) if shared else None
-            stream = Stream(ids[shared:], prefix)
-            writer = Writer(request, self._vocabulary, stream.ids, budget)
-        except RowError as error:
+        except (RowError, EngineError) as error:
             settle(future, error)
             return
-        if writer.answer:
-            settle(future, writer.answer)
-        else:
-            self._ready.append(_Row(future, stream, writer))
+        prefix = self._prefixes.setdefault(tuple(ids[:shared]), Stream(ids[:shared])) if shared else None
+        stream = Stream(ids[shared:], prefix)
+        caller.ready.append(Row(future, stream, Writer(request, self._vocabulary, stream.ids, budget)))
 
     def _room(self, length: int) -> int:
         """The tokens left for an answer."""
@@ -110,31 +100,75 @@ class Scheduler:
             )
         return min(context, capacity) - length
 
-    def _streams(self) -> list[Stream]:
-        """Those that hold or will hold cells, prefixes first."""
-        prefixes = dict.fromkeys(row.stream.prefix for row in self._running if row.stream.prefix)
-        return [*prefixes, *(row.stream for row in self._running)]
+    def _advance(self) -> None:
+        """Bring each row to its next choice, unless its caller's regexes have had more than their share of time."""
+        callers = [caller for caller in self._callers.values() if caller.running]
+        for caller in callers:
+            for row in caller.running:
+                if len(row.writer.allowed) or row.future.done():
+                    continue
+                # A request that has just come may be a new caller's, who has no debt.
+                if caller.must_yield(0.0 if self.incoming else min(other.debt for other in callers)):
+                    break
+                start = thread_time()
+                _write(row, row.writer.advance)
+                caller.count_grammar(thread_time() - start)
 
-    def _held(self) -> int:
-        return sum(len(stream.ids) for stream in self._streams())
+    def _preempt(self) -> None:
+        """While the cache is too small, the youngest row gives its slots up, to be computed again later."""
+        while self._held() > self._runner.capacity:
+            caller = max(reversed(self._callers.values()), key=lambda caller: len(caller.running))
+            caller.ready.appendleft(caller.running.pop())
+            self._runner.release(caller.ready[0].stream)
 
     def _drop_prefixes(self) -> None:
-        running = set(self._streams())
-        wanted = running | {row.stream.prefix for row in self._ready}
+        """A prefix outlasts its rows until another row runs, since a run may send its next rows late."""
+        if not (running := set(_streams(self._running()))):
+            return
+        wanted = running | {row.stream.prefix for caller in self._callers.values() for row in caller.ready}
         for key, prefix in list(self._prefixes.items()):
             if prefix not in running:
                 self._runner.release(prefix)
             if prefix not in wanted:
                 del self._prefixes[key]
 
-    def _pieces(self) -> list[tuple[Stream, int]]:
-        """The oldest rows go first, so that rows finish steadily and not all at the end."""
+    def _run(self, rows: list[Row]) -> None:
         pieces, room = [], self._runner.step_tokens
-        for stream in self._streams():
+        for stream in _streams(rows):
             if room and stream.pending and not (stream.prefix and stream.prefix.pending):
                 pieces.append((stream, min(stream.pending, room)))
                 room -= pieces[-1][1]
-        return pieces
+        states = self._runner.feed(pieces)
+        places = {stream: place for place, (stream, _) in enumerate(pieces)}
+        choosing = [row for row in rows if not row.stream.pending]
+        states = states[[places[row.stream] for row in choosing]]
+        logits = self._runner.logits(states, [row.writer.allowed for row in choosing])
+        for row, scores in zip(choosing, logits, strict=True):
+            _write(row, partial(row.writer.choose, scores))
+
+    def _running(self) -> list[Row]:
+        """Callers take turns. Each one's oldest rows go first, so that rows finish steadily and not all at the end."""
+        turns = zip_longest(*(caller.running for caller in self._callers.values()))
+        return [row for turn in turns for row in turn if row]
+
+    def _held(self) -> int:
+        return sum(len(stream.ids) for stream in _streams(self._running()))
+
+
+def _streams(rows: list[Row]) -> list[Stream]:
+    """Those that hold or will hold slots for these rows, prefixes first."""
+    prefixes = dict.fromkeys(row.stream.prefix for row in rows if row.stream.prefix)
+    return [*prefixes, *(row.stream for row in rows)]
+
+
+def _write(row: Row, action: Callable[[], None]) -> None:
+    """Let the row's writer act, and hand over its answer or its error if that ends the row."""
+    try:
+        action()
+    except RowError as error:
+        settle(row.future, error)
+    if row.writer.answer:
+        settle(row.future, row.writer.answer)
 
 
 def settle(future: Future[Answer], result: Answer | Exception) -> None:

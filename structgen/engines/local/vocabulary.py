@@ -9,8 +9,10 @@ from llguidance.hf import from_tokenizer
 from structgen.engines.tokens import Tokens
 from structgen.errors import RowError
 
-# The defaults give up on the spans of a quoted cell from about 100 words on.
-_LIMITS = LLParserLimits(initial_lexer_fuel=50_000_000, step_lexer_fuel=50_000_000, max_lexer_states=1_000_000)
+# llguidance counts its work in fuel, about 10 million a second, and gives up on a mask that needs more than it has.
+_MOST_FUEL = 50_000_000
+# The spans of a quoted cell are a long regex, and need about 20 for each of its characters.
+_MASK_FUEL, _MASK_FUEL_PER_CHARACTER = 2_000_000, 100
 
 
 class Vocabulary(Tokens):
@@ -27,11 +29,26 @@ class Vocabulary(Tokens):
     def matcher(self, regex: str) -> LLMatcher:
         return self._compiled(regex).deep_copy()
 
+    def forced(self, matcher: LLMatcher) -> list[int]:
+        """The tokens of the text that the regex dictates next, as ordinary text even where it spells a special token.
+
+        llguidance holds back text that could merge with what follows, so tokens stay the usual ones.
+        """
+        return [token for forced in matcher.compute_ff_tokens() for token in self._as_text(forced)]
+
     def spell(self, token: int) -> bytes:
         return b"" if self._guide.is_special_token(token) else self._guide.decode_bytes([token])
 
+    def _as_text(self, token: int) -> list[int]:
+        if not self._guide.is_special_token(token):
+            return [token]
+        text = self.tokenizer.convert_ids_to_tokens(token)
+        return self._guide.tokenize_str(text[:1]) + self._guide.tokenize_str(text[1:])
+
     def _compile(self, regex: str) -> LLMatcher:
-        matcher = LLMatcher(self._guide, LLMatcher.grammar_from_regex(regex), log_level=0, limits=_LIMITS)
+        fuel = min(_MASK_FUEL + _MASK_FUEL_PER_CHARACTER * len(regex), _MOST_FUEL)
+        limits = LLParserLimits(initial_lexer_fuel=_MOST_FUEL, step_lexer_fuel=fuel, max_lexer_states=1_000_000)
+        matcher = LLMatcher(self._guide, LLMatcher.grammar_from_regex(regex), log_level=0, limits=limits)
         check_matcher(matcher)
         return matcher
 
@@ -39,4 +56,11 @@ class Vocabulary(Tokens):
 def check_matcher(matcher: LLMatcher) -> None:
     if matcher.is_error():
         cause = matcher.get_error().strip().partition("\n")[0][:200]
-        raise RowError(f"The built-in engine cannot follow this regex: {cause}. Use a simpler schema or pattern.")
+        raise cannot_follow("it takes too long" if "too many expressions" in cause else cause)
+
+
+def cannot_follow(cause: str) -> RowError:
+    return RowError(
+        f"The built-in engine cannot follow this regex: {cause}. "
+        "Use a simpler schema or pattern, without long repeats inside repeats."
+    )

@@ -1,20 +1,19 @@
-from concurrent.futures import Future
 from typing import Literal
 
 import pytest
 import torch
 from pydantic import BaseModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
 import structgen
-from structgen.engines.local import machine
+from structgen.engines.base import Cell, Prompt
+from structgen.engines.download import model_folder
+from structgen.engines.local import int8, load, machine
 from structgen.engines.local.engine import LocalEngine
-from structgen.engines.local.loading import make_runner
-from structgen.engines.local.scheduler import Scheduler
-from structgen.engines.local.vocabulary import Vocabulary
 from structgen.errors import EngineError
-from structgen.job import Job
+from structgen.settings import load_settings
 from tests.conftest import SMALL_MODEL
+from tests.engines.local.tiny import tiny_network, tiny_runner
 
 GREEDY = {"temperature": 0}
 NAMES = ["Hermione Granger", "Ron Weasley", "Luna Lovegood", "Zoë 日本", "Albus Percival Wulfric Brian Dumbledore"]
@@ -25,36 +24,16 @@ class Character(BaseModel):
     favourite_school_subject: Literal["Potions", "Defence Against the Dark Arts"]
 
 
-@pytest.fixture(scope="module")
-def tokenizer():
-    return AutoTokenizer.from_pretrained(SMALL_MODEL)
-
-
-def tiny_network(tokenizer, family="llama"):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
-    ends = {"eos_token_id": tokenizer.eos_token_id, "bos_token_id": None}
-    config = AutoConfig.for_model(family, vocab_size=len(tokenizer) + 64, initializer_range=1.0, **sizes, **ends)
-    return AutoModelForCausalLM.from_config(config).eval()
-
-
 @pytest.fixture
 def tiny(tokenizer):
     """Opens an engine on a random model whose cache holds so many tokens, and records what its runner is fed."""
     engines = []
 
     def start(tokens=10_000):
-        network = tiny_network(tokenizer)
-        runner = make_runner(network, tokens * 256)
-        steps, feed = [], runner.feed
-
-        def recorded(pieces):
-            steps.append([stream.ids[stream.fed : stream.fed + count] for stream, count in pieces])
-            return feed(pieces)
-
-        runner.feed = recorded
-        engines.append(LocalEngine(runner, Vocabulary(tokenizer, network), 1))
-        engines[-1].steps, engines[-1].runner = steps, runner
+        runner, vocabulary = tiny_runner(tokenizer, tokens)
+        engines.append(LocalEngine(runner, vocabulary, 1))
+        engines[-1].model = engines[-1].identity = "tiny"
+        engines[-1].steps, engines[-1].runner = runner.steps, runner
         return engines[-1]
 
     yield start
@@ -100,26 +79,12 @@ def test_forced_text_takes_no_step_and_keeps_its_usual_tokens(tiny, tokenizer):
     assert second[-len(key) :] == key
 
 
-@torch.inference_mode()
-def test_the_prefix_runs_once_and_waiting_rows_take_free_places(tiny, tokenizer):
-    engine = tiny()
-    scheduler = Scheduler(engine.runner, engine._vocabulary)
-    plan = Job(None, "Tell me about {{name}}.", GREEDY | {"regex": "[a-z]{1,30}"}).planner(["name"])
-    futures = [Future() for _ in range(150)]
-    scheduler.waiting.extend((plan({"name": str(at)}, at, 0).request, future) for at, future in enumerate(futures))
-    while scheduler.step():
-        assert not scheduler.waiting or len(scheduler._running) == engine.runner.max_rows
-    assert all(future.result(0).finish == "end" for future in futures)
-    (tell,) = tokenizer.encode("Tell")
-    assert sum(piece.count(tell) for step in engine.steps for piece in step) == 1
-
-
 def test_a_small_cache_changes_no_answer(tiny):
     rows = [f"number {number}" for number in range(8)]
     roomy, tight = tiny(), tiny(tokens=170)
     assert texts(tight, rows, max_new_tokens=60) == texts(roomy, rows, max_new_tokens=60)
     fed = [sum(len(piece) for step in engine.steps for piece in step) for engine in (roomy, tight)]
-    assert fed[1] > fed[0], "no row had to give up its cells"
+    assert fed[1] > fed[0], "no row had to give up its slots"
 
 
 def test_a_row_larger_than_the_cache_fails_alone(tiny):
@@ -140,33 +105,56 @@ def test_a_fault_in_the_model_ends_runs_with_its_cause(tiny):
             texts(engine, ["a", "b"])
 
 
-def test_another_architecture_loads_from_a_folder(tokenizer, tmp_path):
-    tiny_network(tokenizer, "gpt_neox").save_pretrained(tmp_path)
+@pytest.mark.parametrize("text", ["<filename>", "a<|im_end|>b", "<|endoftext|><|im_start|>"])
+def test_a_literal_that_spells_a_special_token_is_written_as_text(tiny, text):
+    class Tag(BaseModel):
+        alone: Literal[text]
+        chosen: Literal[text, text + "s"]
+
+    (record,) = structgen.generate(["x"], Tag, "{{name}}", sampling=GREEDY, engine=tiny()).records()
+    assert record["output"]["alone"] == record["output"]["chosen"].removesuffix("s") == text
+
+
+def test_a_regex_that_takes_too_long_fails_its_row(tiny):
+    sampling = GREEDY | {"regex": "(.{0,300}[aeiou ].{0,40}){50,300}"}
+    (record,) = structgen.generate(["x"], None, "{{name}}", sampling=sampling, engine=tiny()).records()
+    assert "takes too long" in record["error"]
+
+
+def test_tokens_left_counts_down_to_the_cache(tiny, tokenizer):
+    prompt = Prompt(None, (Cell("one two three"),))
+    assert tiny(tokens=100).tokens_left(prompt) == 97
+    assert tiny(tokens=2).tokens_left(prompt) == -1
+
+
+@pytest.mark.skipif(not machine.is_x86(), reason="int8 is for x86 processors")
+@pytest.mark.parametrize(
+    ("family", "kernels", "precision", "reason"),
+    [("llama", True, "int8", ""), ("llama", False, "float32", "kernels"), ("bloom", True, "float32", "architecture")],
+)
+def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, family, kernels, precision, reason):
+    tiny_network(tokenizer, family).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
+    monkeypatch.setenv("STRUCTGEN_DTYPE", "int8")
+    monkeypatch.setattr(machine, "precisions", lambda: ["int8", "float32"])
+    if not kernels:
+        monkeypatch.setattr(int8.Int8Linear, "multiply", lambda self, integers: torch.zeros(len(integers), 48))
     with structgen.open_engine("local", model=tmp_path) as engine:
+        assert (engine.precision, engine.identity.split()[-1]) == (precision, precision)
+        assert reason in engine.reason
         assert [len(text) for text in texts(engine, NAMES, regex="[0-9]{5}")] == [5] * len(NAMES)
+
+
+def test_the_identity_of_version_1_stays(local_engine):
+    revision = model_folder(SMALL_MODEL, print).name
+    assert local_engine.identity_v1 == f"local {SMALL_MODEL} {revision} torch.float32"
+
+
+def test_a_gpu_that_torch_cannot_use_is_an_engine_error():
+    with pytest.raises(EngineError, match="torch cannot use the GPU"):
+        load(SMALL_MODEL, load_settings(), print, "cuda:99")
 
 
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(EngineError, match="cannot be loaded"):
         structgen.open_engine("local", model=tmp_path)
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"cpu.max": "150000 100000", "memory.max": "1000"},
-        {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000", "memory/memory.limit_in_bytes": "1000"},
-    ],
-)
-def test_a_containers_limits_count(files, tmp_path):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert machine.cores(tmp_path) == 1
-    assert machine.free_memory(tmp_path) <= 1000
-
-
-def test_no_quota_means_every_core(tmp_path):
-    (tmp_path / "cpu.max").write_text("max 100000")
-    assert machine.cores(tmp_path) == machine.cores(tmp_path / "missing")

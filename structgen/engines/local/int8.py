@@ -1,0 +1,154 @@
+"""Linear layers that multiply 8-bit integers, on x86 processors.
+
+Weights have a scale for each output and activations one for each token, so a row's result does not depend on the rows
+beside it. Both are first rotated by a Hadamard matrix. That leaves their product as it was, but spreads a model's few
+huge activations over their neighbours, so that the others are not rounded to zero. It needs no calibration data.
+"""
+
+import ctypes
+import math
+import mmap
+import sys
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from structgen.engines.local.linear import is_gated
+
+_ROTATION_SIZE = 64
+# Without VNNI the processor adds pairs of products in 16 bits, which hold 2 * 255 * 63 but not 2 * 255 * 127.
+_LARGEST_WEIGHT = 63
+# The kernel takes unsigned activations, so this stands for zero.
+_ZERO = 128
+# Weights are quantised this many at a time, so that little is ever held in float32.
+_CHUNK = 1 << 18
+_TINY = 1e-30
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    if size == 1:
+        return torch.ones(1, 1)
+    return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), _hadamard(size // 2))
+
+
+def _rotate(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    """The rotated rows, and for each the scale that brings it within ±largest."""
+    size = math.gcd(rows.shape[-1], _ROTATION_SIZE)
+    rotated = (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
+    peaks = torch.maximum(rotated.amax(-1, keepdim=True), rotated.amin(-1, keepdim=True).neg_())
+    return rotated, peaks.div_(largest).clamp_(min=_TINY)
+
+
+def _quantise(inputs: Tensor) -> tuple[Tensor, Tensor]:
+    rotated, scales = _rotate(inputs, _ZERO - 1)
+    # The conversion rounds down, hence the half.
+    return rotated.mul_(scales.reciprocal()).add_(_ZERO + 0.5).to(torch.uint8), scales
+
+
+class _LastInput:
+    """Quantises once for the layers that read the same tensor in turn, such as queries, keys and values."""
+
+    def __init__(self) -> None:
+        self._inputs: Tensor | None = None
+
+    def quantised(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if inputs is not self._inputs:
+            self._inputs, self._result = inputs, _quantise(inputs)
+        return self._result
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, linear: nn.Linear, last: _LastInput | None = None) -> None:
+        super().__init__()
+        self._quantise = last.quantised if last else _quantise
+        self.bias = None if linear.bias is None else linear.bias.detach().float()
+        weight = linear.weight.detach()
+        integers = torch.empty(weight.shape, dtype=torch.int8)
+        self._scales, self._offsets = torch.empty(2, len(weight))
+        rows = max(1, _CHUNK // weight.shape[1])
+        for start in range(0, len(weight), rows):
+            chunk = slice(start, start + rows)
+            rotated, scales = _rotate(weight[chunk].float(), _LARGEST_WEIGHT)
+            integers[chunk] = rotated.div_(scales).round_()
+            self._scales[chunk] = scales[:, 0]
+            # Given the activations' zero, oneDNN would sum the weights again on every call.
+            self._offsets[chunk] = -_ZERO * rotated.sum(-1) * scales[:, 0]
+        self._weight = torch.ops.onednn.qlinear_prepack(integers, [256, weight.shape[1]])
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        integers, scales = self._quantise(inputs)
+        outputs = self.multiply(integers).mul_(scales)
+        return outputs if self.bias is None else outputs.add_(self.bias)
+
+    def multiply(self, integers: Tensor) -> Tensor:
+        """The outputs, before each token's scale and the bias."""
+        weights = (self._weight, self._scales, self._zeros, self._offsets)
+        return torch.ops.onednn.qlinear_pointwise(integers, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], "")
+
+
+class _GatedLayer(nn.Module):
+    """Llama's feed-forward layer, in place, since its activations are the widest of the model."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self._gate, self._up, self._down = layer.gate_proj, layer.up_proj, layer.down_proj
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        integers, scales = _quantise(inputs)
+        gate = nn.functional.silu(self._gate.multiply(integers).mul_(scales), inplace=True)
+        # The scale that `up` still lacks passes through `down`, whose output is narrower.
+        integers, inner_scales = _quantise(gate.mul_(self._up.multiply(integers)))
+        return self._down.multiply(integers).mul_(scales * inner_scales)
+
+
+def quantise(body: nn.Module) -> None:
+    """Turn a model's decoder, loaded in the precision of its files, into one that computes in int8 and float32.
+
+    transformers maps such files into memory without reading them, so one layer at a time is read, quantised and
+    dropped.
+    """
+    _quantise_children(body, _LastInput())
+
+
+def _quantise_children(module: nn.Module, last: _LastInput) -> None:
+    for parameter in module.parameters(recurse=False):
+        parameter.data = parameter.data.float()
+    for name, child in list(module.named_children()):
+        if type(child) is nn.Linear:
+            setattr(module, name, Int8Linear(child, last))
+            _discard(child.weight)
+        elif isinstance(child, nn.Embedding):
+            # Few of its rows are ever read, so it stays in its file.
+            child.register_forward_hook(lambda module, inputs, output: output.float())
+        else:
+            gated = is_gated(child) and all(one.bias is None for one in child.children() if type(one) is nn.Linear)
+            _quantise_children(child, last)
+            if gated:
+                setattr(module, name, _GatedLayer(child))
+
+
+def _discard(weight: Tensor) -> None:
+    """Linux counts the pages that were read as ours until the whole file is unmapped, and other tensors keep it."""
+    start, end = weight.data_ptr(), weight.data_ptr() + weight.nbytes
+    start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
+    if sys.platform == "linux" and start < end:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+
+
+def kernels_work() -> bool:
+    """Whether this torch has the kernels, and they are right at the extremes, where a faulty one overflows."""
+    signs = torch.randint(2, (48, 256), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    signs[:4] = torch.tensor([[1.0], [-1.0], [1.0], [-1.0]])
+    # A second rotation undoes the first, so every integer is the largest or the smallest.
+    values, _ = _rotate(signs, 1)
+    linear = nn.Linear(256, 48, bias=False, device="meta")
+    linear.weight = nn.Parameter(values, requires_grad=False)
+    try:
+        layer = Int8Linear(linear)
+        return all(torch.allclose(layer(some), linear(some), atol=0.05) for some in (values[:1], values))
+    except (AttributeError, RuntimeError):
+        return False
