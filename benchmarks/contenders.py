@@ -15,12 +15,26 @@ from typing import Any
 import psutil
 
 from benchmarks.worker import Answers, timed
-from benchmarks.workloads import GREEDY, WORKLOADS
+from benchmarks.workloads import GREEDY, WORKLOADS, hardware
+from structgen.engines.local import machine
+from structgen.engines.local.choice import WEIGHT_BYTES
+
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16", help="for us and Outlines")
+    parser.add_argument(
+        "--dtype",
+        choices=list(WEIGHT_BYTES),
+        default=machine.precisions()[0],
+        help="for us and Outlines, which takes float32 in place of int8",
+    )
+    parser.add_argument("--avx2", action="store_true", help="hold torch's kernels to AVX2, as on most laptops")
+
+
+def describe(options: argparse.Namespace) -> str:
+    return f"{options.model}, {options.threads} threads of {hardware()}" + ", held to AVX2" * options.avx2
 
 
 class Worker:
@@ -29,7 +43,9 @@ class Worker:
     def __init__(self, name: str, model: str, options: argparse.Namespace, python: str = sys.executable) -> None:
         command = [python, "-m", "benchmarks.worker", name, model, str(options.threads), options.dtype]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, **pipes)
+        environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
+        environment |= AVX2 if getattr(options, "avx2", False) else {}
+        self._process = subprocess.Popen(command, cwd=Path(__file__).parents[1], env=environment, text=True, **pipes)
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         print(json.dumps(request), file=self._process.stdin, flush=True)

@@ -9,8 +9,14 @@ from itertools import product
 from statistics import quantiles
 
 from benchmarks.characters import ROWS as CHARACTERS
-from benchmarks.contenders import Worker, add_machine_flags
-from benchmarks.workloads import hardware
+from benchmarks.contenders import Worker, add_machine_flags, describe
+
+
+def many_names(count: int) -> list[dict[str, str]]:
+    """Distinct rows, from the characters' first and last names."""
+    names = [row["name"].split() for row in CHARACTERS]
+    pairs = product(dict.fromkeys(name[-1] for name in names), dict.fromkeys(name[0] for name in names))
+    return [{"name": f"{first} {last}"} for last, first in pairs][:count]
 
 
 def main() -> None:
@@ -19,10 +25,8 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=15, help="runs with and without confidence")
     add_machine_flags(parser)
     options = parser.parse_args()
-    print(f"{options.model}, {options.dtype}, {options.threads} threads of {hardware()}")
-    names = [row["name"].split() for row in CHARACTERS]
-    pairs = product(dict.fromkeys(name[-1] for name in names), dict.fromkeys(name[0] for name in names))
-    rows = [{"name": f"{first} {last}"} for last, first in pairs][:640]
+    print(f"{options.dtype}, {describe(options)}")
+    rows = many_names(640)
     few, many = ({"workload": "names", "rows": some} for some in (rows[::10], rows))
     with closing(Worker("structgen", options.model, options)) as worker:
         small, large = worker.run(few), worker.run(many)

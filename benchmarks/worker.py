@@ -19,14 +19,20 @@ Answers = Iterator[tuple[int, str, dict[str, float]]]
 
 def start_structgen(model: str, threads: int, dtype: str) -> Callable[[dict[str, Any]], Answers]:
     import structgen
+    from structgen.engines.local import callers
 
     os.environ.update(STRUCTGEN_THREADS=str(threads), STRUCTGEN_DTYPE=dtype)
     engine = structgen.open_engine("local", model)
-    submit = engine.submit
+    if engine.precision != dtype:
+        sys.exit(engine.reason)
+    submit, first_wave = engine.submit, callers.FIRST_WAVE
 
     def prepare(request: dict[str, Any]) -> Answers:
         schema, prompt = WORKLOADS[request["workload"]]
+        # The engine keeps the last prompt's beginning. An unrelated one keeps earlier runs from counting.
+        structgen.generate(["x"], None, "{{name}}", sampling={"max_new_tokens": 1}, retries=0, engine=engine)
         engine.submit = lambda one: submit(one._replace(logprobs=request.get("confidence", True)))
+        callers.FIRST_WAVE = first_wave if request.get("first_wave", True) else engine.window
         # With no retries, every contender answers each row once.
         records = structgen.stream(
             request["rows"], schema, prompt, sampling=GREEDY, examples=request.get("examples"), retries=0, engine=engine
@@ -42,7 +48,7 @@ def start_outlines(model: str, threads: int, dtype: str) -> Callable[[dict[str, 
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     torch.set_num_threads(threads)
-    network = AutoModelForCausalLM.from_pretrained(model, dtype=getattr(torch, dtype))
+    network = AutoModelForCausalLM.from_pretrained(model, dtype="float32" if dtype == "int8" else dtype)
     wrapped = outlines.from_transformers(network, AutoTokenizer.from_pretrained(model))
 
     def answers(generator: Any, chats: list[Any], size: int) -> Answers:
