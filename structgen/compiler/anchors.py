@@ -48,7 +48,7 @@ ANCHORS = {
     r"\>": ((_WORD, _GAP),),
 }
 
-# Anchor-free nodes, by what they need before and after them.
+# A pattern without its anchors: for each pair of masks (the character before, the character after), what it matches.
 _Cases = dict[tuple[int, int], Node]
 
 
@@ -62,7 +62,10 @@ def resolve(root: Node, dialect: Dialect) -> Node | None:
         return merge(pair for bit, found in kinds.items() if mask & bit for pair in found)
 
     def split(node: Node, outer: int, inner: int, last: bool) -> list[tuple[int, Node]]:
-        """Apply a neighbour's need to the near end of a node, or pass it on where the node is empty."""
+        """Hold the node's first (or last) character to the mask `inner`, which an anchor next to it asks for.
+
+        Where the node matches the empty text, that mask applies to the character beyond it, together with `outer`.
+        """
         if inner == _ANY:
             return [(outer, node)]
         passed = [(outer & inner, EMPTY)] if lengths(node)[node][0] == 0 else []
@@ -97,7 +100,7 @@ def resolve(root: Node, dialect: Dialect) -> Node | None:
             if node.most != 1:
                 if any(mask not in (_EDGE, _ANY) for sides in inner[0] for mask in sides):
                     return None
-                # Only the first and the last round can touch an end of the text.
+                # Only the first and the last repetition can touch an end of the text.
                 middle = repeat(
                     inner[0].get((_ANY, _ANY), NOTHING), max(node.least - 2, 0), node.most and node.most - 2
                 )

@@ -12,7 +12,8 @@ _PLACES = 1_000
 _WORK = 400_000
 _START = 0
 
-# For a piece of pattern: the ways to match nothing, to enter each place first, and to leave each place last.
+# A place is one character of the pattern. For a piece of pattern, this counts the ways in which it can match the
+# empty text, start at each place, and end at each place.
 _Ways = tuple[int, Counter[int], Counter[int]]
 
 

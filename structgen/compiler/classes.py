@@ -1,4 +1,4 @@
-"""Which characters a class or an escape in a user's pattern stands for. We ask the engine that will validate."""
+"""Which characters a class or an escape in a user's pattern stands for. The validating engine is asked, by matching."""
 
 import re
 from array import array
@@ -12,7 +12,7 @@ from structgen.compiler.tree import ALL, Ranges, intersect, merge
 # "rust" is Pydantic's default. "ascii" is Python's syntax with ASCII classes, as in SGLang.
 Dialect = Literal["rust", "python", "ascii"]
 
-_ASKED = 0x30000  # later planes hold no ordinary text, and leaving members out is sound
+_ASKED = 0x30000  # later code points hold no ordinary text, and a class without them admits nothing invalid
 _BLOCKS = (128, 8, 1)
 
 
@@ -23,7 +23,7 @@ def members(atom: str, flags: str, dialect: Dialect) -> Ranges:
     if dialect != "rust":
         runs = re.finditer(f"{atom}+", _characters(), re.ASCII if dialect == "ascii" else 0)
         return intersect(tuple((run.start(), run.end() - 1) for run in runs), ALL)
-    # Blocks that match in part are cut smaller and asked again.
+    # A block of which only some characters match is cut into smaller blocks, and each is tried.
     mixed = [_characters()[:0xD800], _characters()[0xE000:]]
     whole: list[str] = []
     for size in _BLOCKS:

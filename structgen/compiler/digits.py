@@ -66,10 +66,11 @@ def decimals(low: int, high: int, places: int = 0) -> Node:
 
 
 def multiples(low: int, high: int, modulus: int, places: int = 0) -> Iterator[tuple[int, Node]]:
-    """For each width, shortest first: its top, and its multiples in the range, written with exactly `places` places.
+    """For each count of digits, fewest first: the largest such number, and the regex of the multiples in the range.
 
-    A run of digits leaves a remainder if its halves leave two that add up to it. Halving keeps the text polynomial in
-    the width, and digits whose weight the modulus divides cost nothing. Raises TooLarge when that is still too much.
+    Numbers are written with exactly `places` digits after the point. The remainder of a run of digits is the sum of
+    the remainders of its halves, and splitting in halves keeps the regex polynomial in the number of digits.
+    Raises TooLarge when that is still too much.
     """
     steps = 0
 
@@ -89,7 +90,7 @@ def multiples(low: int, high: int, modulus: int, places: int = 0) -> Iterator[tu
 
     @cache
     def leaving(run: tuple[tuple[int, int], ...], shift: int, remainder: int) -> Node:
-        """The run of digits, `shift` places above the last, where it leaves the remainder."""
+        """The values of a run of digits that leave this remainder, if `shift` more digits follow the run."""
         weight = pow(10, shift, modulus)
         point = "." if shift + len(run) == places else ""
         if len(run) == 1:
@@ -125,7 +126,7 @@ def _digit_boxes(low: int, high: int, width: int) -> Iterator[Box]:
 
 
 def _fraction(box: Box) -> Node:
-    """The places of a box, where zeros at the end may be left out."""
+    """The digits after the point for a box. Zeros at the end may be left out."""
     free = next((n for n, pair in enumerate(reversed(box)) if pair != (0, 9)), len(box))
     if free == len(box):
         return optional(".", repeat(DIGIT, 1, free)) if free else EMPTY

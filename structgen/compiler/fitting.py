@@ -45,7 +45,7 @@ def fitted(root: Node, least: int, most: int | None) -> Node | None:
         if width == widest:
             top = min(inf if node.most is None else node.most, inf if high == inf else high // width)
             return repeat(node.item, -(-low // width), None if top == inf else int(top))
-        # An empty round adds nothing, so take one that is not empty.
+        # A repetition that matches the empty text adds no length, so only the others count.
         rest = repeat(node.item, max(node.least - 1, 0) if width else 0, node.most and node.most - 1)
         rest = node if (node.least, node.most) == (0, None) else rest
         first = fit(node.item, 1, inf, depth)

@@ -85,7 +85,7 @@ def url_string(schemes: Sequence[str] | None = None, max_length: int | None = No
 
 
 def ip_string(version: int | None = None, kind: Literal["address", "interface", "network"] = "address") -> Part:
-    """A version of None is either."""
+    """With no version, both IPv4 and IPv6."""
     options = []
     if version != 6:
         options.append(_ipv4_network() if kind == "network" else _with_prefix(_IPV4, kind, 32))

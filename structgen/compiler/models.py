@@ -38,7 +38,7 @@ class _Place(NamedTuple):
 
 
 def compile_model(model: type[BaseModel]) -> Part:
-    """Recursion gets as many levels as fit."""
+    """The part for a model, with as many levels of recursion as fit in the regex."""
     levels = RECURSION
     while True:
         walker = _Walker(levels)
@@ -111,7 +111,7 @@ class _Walker:
         if self.open[ref] >= self.levels:
             self.cuts += 1
             return NEVER
-        # A part that met no cut is the same wherever it stands.
+        # A part in which no recursion was cut off is the same at any depth, so it can be reused anywhere.
         anywhere = (ref, id(place.config) * (self.definitions[ref]["type"] not in ("model", "enum")), *place[1:])
         here = (anywhere, frozenset((+self.open).items()))
         if found := self.done.get(anywhere) or self.done.get(here):

@@ -40,7 +40,7 @@ class _Range(NamedTuple):
         return first, last
 
     def digits(self) -> int:
-        """The cap on digits before the point: it never cuts into a bound."""
+        """The cap on digits before the point, raised where a bound has more."""
         return max([DIGITS, *(len(str(abs(int(end)))) + 2 for end in self[:2] if end is not None)])
 
     def exceeds(self, top: Fraction | int) -> bool:
@@ -158,7 +158,7 @@ def _stepped(
     zero: bool = True,
     ours: bool = True,
 ) -> Part | None:
-    """The multiples up to `top`, which `ours` says is a cap, or None if too few of them fit in a regex.
+    """The multiples up to `top`, or None if too few fit in a regex. With `ours`, `top` is our cap, not a rule.
 
     Each has at most `digits` digits, and may end in `zeros` more zeros after the point.
     """

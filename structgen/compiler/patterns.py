@@ -20,7 +20,7 @@ _REFERENCE = re.compile(r"\\([1-9][0-9]?)(?![0-7])|\(\?P=([^)]+)\)")
 _ANCHOR = re.compile(r"[$^]|\\b\{[a-z-]+\}|\\[AZzbB<>]")
 _ESCAPE = re.compile(r"\\(?:[pPxuUN]\{[^}]*\}|[pP].|x..|u....|U........|0[0-7]{0,2}|[0-7]{3}|.)", re.DOTALL)
 _IGNORED = re.compile(r"(?:\s|#[^\n]*)*")
-# A class of plain characters and ranges means the same to every engine, so none need be asked.
+# A class of plain characters and ranges means the same to every engine, so it is read here.
 _PLAIN_ITEM = re.compile(r"([^\\\[\]&~-]|\\[-./\\\[\]^$*+?(){}|])(?:-([^\\\[\]&~-]))?|(?<!-)-$")
 _MAX_ASKED = 60
 _RE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
@@ -160,7 +160,7 @@ class _Parser:
         atom = self.source[start : self.at]
         negated = atom[1] == "^"
         body = atom[1 + negated : -1]
-        # ASCII digits are the ones that people mean, and fewer members are always sound.
+        # ASCII digits are the ones that people mean, and a smaller class admits nothing invalid.
         if not negated and not re.search(r"\[|--|&&|~~|\\\\", body):
             body = body.replace(r"\d", "0-9")
         items = list(_PLAIN_ITEM.finditer(body))

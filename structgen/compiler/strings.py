@@ -103,7 +103,7 @@ def plain_text(pattern: str) -> Node:
 
 def quoted(pattern: Node) -> Node:
     """The JSON strings whose value a tree over plain characters matches."""
-    Part(pattern)  # within the limits, so that the recursion below is
+    Part(pattern)  # raises if the pattern is past a limit, which also bounds the recursion below
     return seq('"', _closed(pattern))
 
 
@@ -121,7 +121,7 @@ def _closed(node: Node) -> Node:
 
 
 def _is_run(node: Node) -> bool:
-    """A count of a class that many tokens fit."""
+    """Whether this is a counted repeat of a class with common letters, which many tokens fit."""
     if not (isinstance(node, Repeat) and isinstance(node.item, Chars) and node.item.size < 100):
         return False
     return holds(node.item, "e") and holds(node.item, "t") and (node.least > 0 or (node.most or 0) > 1)

@@ -107,7 +107,7 @@ def _clock(low: int, high: int) -> Node:
 
 
 def _durations(low: int, high: int) -> Node:
-    """Days to seconds as a clock counts them, one unit alone, and any mix of units where no bound can be passed."""
+    """Three spellings: as on a clock (P1DT2H3M), one unit alone (PT90M), and any mix that cannot pass a bound."""
     if low > high:
         return NOTHING
     options = [_duration(box) for box in boxes(_fields(low), _fields(high), (_MOST_DAYS, *_TOPS))]

@@ -33,8 +33,8 @@ TYPES = {
 _ANNOTATIONS = {"text": "str", "number": "float", "integer": "int", "boolean": "bool", "date": "datetime.date"}
 _PLAIN_TYPES = {annotation: kind for kind, annotation in _ANNOTATIONS.items()} | {"date": "date"}
 _LENGTHS, _BOUNDS = ("min_length", "max_length"), ("ge", "gt", "le", "lt", "multiple_of")
-_RULES = dict.fromkeys(("text", "quote"), (*_LENGTHS, "pattern")) | dict.fromkeys(("number", "integer"), _BOUNDS)
-_RULES |= {"list": _LENGTHS}
+_TEXT_RULES = (*_LENGTHS, "pattern")
+_RULES = {"text": _TEXT_RULES, "quote": _TEXT_RULES, "number": _BOUNDS, "integer": _BOUNDS, "list": _LENGTHS}
 # A field with one of these names would hide something that the class needs.
 _TAKEN = {"Config", "Field", "Literal", "Annotated", "Quote", "str", "int", "float", "bool", "list", "datetime"}
 _TAKEN |= set(dir(BaseModel))

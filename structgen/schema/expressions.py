@@ -33,6 +33,7 @@ from structgen.schema.limits import (
     Size,
 )
 from structgen.schema.names import FROM_PYTHON, Module, Unavailable
+from structgen.schema.syntax import last_name
 from structgen.schema.values import is_one_of, plain
 
 _CONTAINERS = (
@@ -190,6 +191,9 @@ class Evaluator:
                 return self._subscript(node)
             case ast.Call():
                 return self._call(node)
+            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if _lists_members(item, loop):
+                if isinstance(members := self.value(loop.iter), EnumType):
+                    return [getattr(member, last_name(item) or "") for member in list[Enum](members)]
             case ast.Lambda():
                 raise Refusal(f"a lambda is code, and schema text is never run. Give a plain value, or {FROM_PYTHON}.")
         raise Refusal(f"this expression is code, and schema text is never run. Write out its value, or {FROM_PYTHON}.")
@@ -343,6 +347,12 @@ class Evaluator:
             yield
         finally:
             self.level -= 1
+
+
+def _lists_members(item: ast.expr, loop: ast.comprehension) -> bool:
+    """Whether it is `member.value for member in …`, the one loop that is read, and only over an Enum."""
+    variable = ast.unparse(loop.target)
+    return not loop.ifs and ast.unparse(item) in (f"{variable}.value", f"{variable}.name")
 
 
 def _show(node: ast.expr) -> str:

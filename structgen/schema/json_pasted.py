@@ -68,8 +68,11 @@ def _is_schema(value: dict[str, Any]) -> bool:
 
 def _is_sample(value: dict[str, Any]) -> bool:
     """Such as {"name": "string", "type": "string"}, in which "type" is only one more key of the row."""
-    own = (item for key, item in value.items() if key not in (*_KEYWORDS, *_ANNOTATIONS))
-    return "properties" not in value and any(isinstance(item, str) and item in _TYPES for item in own)
+    return "properties" not in value and any(_names_a_type(key, item) for key, item in value.items())
+
+
+def _names_a_type(key: str, value: Any) -> bool:
+    return isinstance(value, str) and value in _TYPES and key not in (*_KEYWORDS, *_ANNOTATIONS) and key[:2] != "x-"
 
 
 def _constrains_nothing(document: Document) -> bool:
@@ -188,7 +191,7 @@ def _keyword_notes(subschema: Subschema, referenced: set[str]) -> Iterator[Note]
             why += '. Remove "$schema", or name a later draft.'
         elif key not in subschema.keywords and isinstance(value, dict) and _is_schema(value) and key[:1] != "$":
             why = None if key.startswith("x-") or key in _ANNOTATIONS else 'is no keyword. Put it under "properties".'
-        elif key not in subschema.keywords and not is_harmless(key):
+        elif key not in subschema.keywords and (not is_harmless(key) or _names_a_type(key, value)):
             rule = meant_rule(key)
             why = "is no keyword of JSON Schema."
             why += f' Did you mean "{rule.json_schema}"?' if rule and rule.json_schema else suggestion(key, _KEYWORDS)

@@ -37,7 +37,8 @@ enumdescriptions enumnames contentmediatype contentencoding definitions prefix i
 
 def meant_rule(keyword: str) -> Rule | None:
     """The rule that a keyword is another spelling of, or a misspelling of."""
-    close = difflib.get_close_matches(_bare(keyword), _RULES, n=1, cutoff=0.87)
+    bare = _bare(keyword)
+    close = difflib.get_close_matches(bare, [known for known in _RULES if known[:2] == bare[:2]], n=1, cutoff=0.87)
     return _RULES[close[0]] if close else None
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 import difflib
+import inspect
 import typing
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, EnumType
 from itertools import islice
-from types import NoneType
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import annotated_types
 from pydantic import BaseModel, ConfigDict, WithJsonSchema
@@ -30,7 +31,8 @@ OLD_SETTINGS = {
 }
 _HARMLESS_SETTINGS = """allow_population_by_field_name orm_mode allow_mutation validate_all smart_union keep_untouched
 underscore_attrs_are_private copy_on_model_validation schema_extra table"""
-_SETTINGS = [*ConfigDict.__annotations__, *_HARMLESS_SETTINGS.split()]
+_KNOWN_SETTINGS = [*ConfigDict.__annotations__, *_HARMLESS_SETTINGS.split()]
+SETTINGS = {*ConfigDict.__annotations__, *OLD_SETTINGS}
 RULE_MARKERS = (FieldInfo, annotated_types.BaseMetadata, annotated_types.GroupedMetadata, Quote)
 
 
@@ -52,7 +54,7 @@ def unenforced_rules(model: type[BaseModel]) -> list[str]:
 def listed_choices(annotation: Any) -> list[Any] | None:
     """The values that a type, or a list of it, is held to. None if it takes others as well."""
     if isinstance(annotation, EnumType):
-        return [member.value for member in annotation.__members__.values()]
+        return list(_enum_values(annotation).values())
     origin, args = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return [value.value if isinstance(value, Enum) else value for value in args if value is not None]
@@ -95,15 +97,20 @@ def _class_notes(cls: type, seen: set[int]) -> Iterator[Note]:
         yield from _type_notes(field.annotation, where, seen)
     if issubclass(cls, BaseModel):
         yield from _setting_notes(dict(cls.model_config), f"Class {cls.__name__}")
+        # In Python, other code may well set a private attribute. In schema text nothing can.
         for name, private in cls.__private_attributes__.items():
-            if private.default is PydanticUndefined and private.default_factory is None:
+            if lines and private.default is PydanticUndefined and private.default_factory is None:
                 fix = f'For a column, write {name.lstrip("_")}: … = Field(alias="{name}").'
                 yield Note(f"Class {cls.__name__}: {name} starts with an underscore, so it is no field. {fix}", True)
     elif isinstance(cls, EnumType):
-        for name, member in cls.__members__.items():
-            if isinstance(member.value, tuple):
+        for name, value in _enum_values(cls).items():
+            if isinstance(value, tuple):
                 why = "is a tuple, so it is never chosen. Remove the comma after its value."
                 yield Note(f"Class {cls.__name__}: {name} {why}", True)
+
+
+def _enum_values(cls: Any) -> dict[str, Any]:
+    return {name: member.value for name, member in cls.__members__.items()}
 
 
 def _fields(cls: type) -> dict[str, FieldInfo]:
@@ -129,13 +136,13 @@ def _marker_notes(markers: Any, annotation: Any, where: str) -> Iterator[Note]:
     for marker in markers:
         if isinstance(marker, FieldInfo):
             yield from _extra_notes(marker.json_schema_extra, annotation, where, marker.metadata)
-        elif isinstance(marker, WithJsonSchema):  # type: ignore[misc]
+        elif isinstance(marker, WithJsonSchema):
             shown = {key: value for key, value in (marker.json_schema or {}).items() if key != "type"}
             yield from _extra_notes(shown, annotation, where)
         elif isinstance(marker, str):
             yield Note(f'{where}: the model does not see {marker[:60]!r}. Write Field(description="…").')
         elif isinstance(marker, int | float | list | tuple | set | frozenset | dict | range) or (
-            callable(marker) and not hasattr(marker, "__get_pydantic_core_schema__")
+            inspect.isroutine(marker)
         ):
             fix = "Write a rule like Field(ge=1), or choices as a Literal."
             yield Note(f"{where}: {marker!r:.60} in Annotated is not enforced. {fix}", True)
@@ -179,13 +186,22 @@ def _default_notes(field: FieldInfo, where: str) -> Iterator[Note]:
     elif isinstance(default, list | tuple | set) and len(default) > 1 and field.annotation in (str, int, float):
         fix = "For choices, write the type as a Literal."
         yield Note(f"{where}: {default!r:.60} is only a default value, so it is not enforced. {fix}", True)
+    elif default is None and _is_never_null(field.annotation):
+        yield Note(f"{where}: None is its default, but the model must write a value. To allow null, add | None.")
+
+
+def _is_never_null(annotation: Any) -> bool:
+    if get_origin(annotation) is Literal:
+        return None not in get_args(annotation)
+    kind = get_origin(annotation) or annotation
+    return isinstance(kind, type) and kind not in (Any, object, NoneType, UnionType, Union)
 
 
 def _setting_notes(settings: dict[str, Any], where: str) -> Iterator[Note]:
     for name, value in settings.items():
         if name in ("json_schema_extra", "schema_extra"):
             yield from _extra_notes(value, None, where)
-        elif name not in _SETTINGS:
-            close = OLD_SETTINGS.get(name) or next(iter(difflib.get_close_matches(name[:80], _SETTINGS, 1, 0.75)), "")
-            fix = f"Did you mean {close}?" if close else "If it is a field, move it out of the settings."
+        elif name not in _KNOWN_SETTINGS:
+            close = difflib.get_close_matches(OLD_SETTINGS.get(name, name)[:80], _KNOWN_SETTINGS, n=1, cutoff=0.75)
+            fix = f"Did you mean {close[0]}?" if close else "If it is a field, move it out of the settings."
             yield Note(f"{where}: Pydantic has no setting {name[:60]}, so it is not enforced. {fix}", True)

@@ -74,7 +74,7 @@ def choose_root(statements: list[ast.stmt], names: Names) -> tuple[ast.stmt | No
     inner = {name for node in models.values() for name in read_names(node) - set(bound_names(node))}
     requests = [
         (rank, defined[name].lineno, name, given)
-        for rank, given in _requests(statements, names)
+        for rank, given in dict.fromkeys(_requests(statements, names))
         for name in _classes_in(given) & defined.keys()
         if rank > _MENTIONED or (name in models and name not in inner)
     ]

@@ -1,17 +1,14 @@
 """Finds the model in a whole script, and the statements that it needs. The others are never looked at again."""
 
 import ast
-import difflib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pydantic import ConfigDict
-
 from structgen.schema.errors import LineError, place
 from structgen.schema.names import FROM_PYTHON, MODULES, WITHOUT_IMPORT
-from structgen.schema.notes import Note
+from structgen.schema.notes import SETTINGS, Note
 from structgen.schema.roots import Names, choose_root
 from structgen.schema.syntax import FUNCTIONS, bound_names, changed_names, read_names
 from structgen.schema.trimming import Trimmer
@@ -118,8 +115,7 @@ def _misplaced(statements: list[ast.stmt], needed: set[ast.stmt], names: Names) 
             ):
                 what = f'the field "{name}"'
             case ast.ClassDef("Config", [], [], body) if "Config" not in read:
-                settings = [name for inner in body for name in bound_names(inner)][:50]
-                if any(difflib.get_close_matches(name, ConfigDict.__annotations__, 1, 0.85) for name in settings):
+                if SETTINGS.intersection(name for inner in body for name in bound_names(inner)):
                     what = "class Config"
             case ast.FunctionDef() if _VALIDATORS & set(map(names.original, node.decorator_list)):
                 why = f"is a validator, and schema text is never run. Remove it, or {FROM_PYTHON}."

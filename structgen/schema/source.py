@@ -25,7 +25,7 @@ from structgen.schema.names import FROM_PYTHON
 from structgen.schema.notes import RULE_MARKERS, Note
 from structgen.schema.roots import JSON_SCHEMA
 from structgen.schema.script import Script, find_model
-from structgen.schema.syntax import TYPE_STATEMENT, bound_names, changed_names, last_name, parse
+from structgen.schema.syntax import TYPE_STATEMENT, bound_names, changed_names, joined_choices, last_name, parse
 
 # The warning filters and typing's caches belong to the whole process.
 _lock = threading.Lock()
@@ -43,6 +43,9 @@ def read_source(code: str) -> type[BaseModel]:
             clear()
         with located(1):
             script = find_model(parse(code))
+        for choice in joined_choices(code, script.statements):
+            why = "is read as one choice, so the two in it are not enforced. Put a comma between them."
+            script.notes.append(Note(f"Line {choice.lineno}: {choice.value!r:.60} {why}", unenforced=True))
         return _Reader(script).read()
 
 
@@ -259,6 +262,8 @@ class _Reader:
                         evaluator.note_settings(body.attributes[name])
                     case _ if name.startswith("__") or (name in _RESERVED and name.startswith(("model_", "_"))):
                         raise Refusal("Pydantic keeps this name for itself. Rename the field and give it an alias.")
+                    case ast.ClassDef(name="config", bases=[]):
+                        raise Refusal("Pydantic reads settings only from class Config. Write it with a capital C.")
                     case ast.ClassDef():
                         scope[name] = self._class(statement, scope)
                         _check_class_variable(name)

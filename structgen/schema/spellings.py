@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import pydantic
 from pydantic.fields import FieldInfo
 
-from structgen.schema.keywords import lists_choices, meant_rule
+from structgen.schema.keywords import is_harmless, lists_choices, meant_rule
 from structgen.schema.limits import Refusal
 from structgen.schema.notes import OLD_SETTINGS
 from structgen.schema.values import is_one_of
@@ -28,9 +28,13 @@ def call_keywords(function: Any, args: list[Any], keywords: dict[str, Any]) -> d
         keywords["pattern"] = pattern if pattern.startswith("^") and "|" not in pattern else f"^(?:{pattern})"
     if function is pydantic.Field:
         if keywords.get("const") is True and (args or "default" in keywords):
-            keywords["json_schema_extra"] = {"enum": [args[0] if args else keywords["default"]]}
+            keywords["enum"] = [args[0] if args else keywords["default"]]
             del keywords["const"]
         _refuse_misspelt(keywords)
+        # Pydantic keeps unknown keywords in json_schema_extra, but forgets them if that is given as well.
+        if isinstance(extra := keywords.get("json_schema_extra"), dict):
+            unknown = [name for name in keywords if name not in _FIELD_KEYWORDS and not is_harmless(name)]
+            keywords["json_schema_extra"] = extra | {name: keywords.pop(name) for name in unknown}
     return keywords
 
 

@@ -93,9 +93,12 @@ def read_names(node: ast.stmt, attributes: bool = False) -> set[str]:
     pending: list[tuple[ast.AST, bool]] = [(node, False)]
     while pending and isinstance(node, ast.ClassDef | ast.Assign | ast.AnnAssign):
         part, is_type = pending.pop()
-        types: list[ast.AST] = []
+        types: set[ast.AST] = set()
         match part:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
+                continue
+            case ast.ListComp(_, [loop]) | ast.GeneratorExp(_, [loop]):
+                pending.append((loop.iter, False))
                 continue
             case ast.Name(name, ast.Load()):
                 found.add(name)
@@ -105,22 +108,38 @@ def read_names(node: ast.stmt, attributes: bool = False) -> set[str]:
                 with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
                     pending.append((ast.parse(f"({text}\n)", mode="eval").body, True))
             case ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value) if part is node:
-                types = [value]
+                types = {value}
             case ast.AnnAssign(_, annotation):
-                types = [annotation]
+                types = {annotation}
             case ast.Subscript(base, inner) if last_name(base) != "Literal":
                 items = getattr(inner, "elts", [inner])
                 pending += ((item, index == 0 or last_name(base) != "Annotated") for index, item in enumerate(items))
                 pending.append((base, False))
                 continue
             case ast.BinOp(left, ast.BitOr(), right):
-                types = [left, right]
+                types = {left, right}
             case ast.Call(function, args, keywords) if last_name(function) in _TYPE_CALLS:
-                types = [*args, *keywords]
+                types = {*args, *keywords}
             case ast.keyword(_, value) if is_type:
-                types = [value]
+                types = {value}
         pending += ((child, child in types) for child in ast.iter_child_nodes(part))
     return found
+
+
+def joined_choices(code: str, statements: list[ast.stmt]) -> list[ast.Constant]:
+    """The choices of a Literal that are two strings with no comma between them, which Python joins into one."""
+    lines = code.encode().split(b"\n")  # the parser counts columns in bytes
+
+    def is_joined(node: ast.Constant) -> bool:
+        if node.end_lineno != node.lineno:
+            return "\n" not in str(node.value)
+        written = lines[node.lineno - 1][node.col_offset : node.end_col_offset]
+        return bool(re.fullmatch(rb"""(["'])[^"']++\1\s*+["'].+""", written))
+
+    parts = (part for node in statements for part in ast.walk(node))
+    literals = (part.slice for part in parts if isinstance(part, ast.Subscript) and last_name(part.value) == "Literal")
+    choices = (choice for inner in literals for choice in getattr(inner, "elts", [inner]))
+    return [choice for choice in choices if isinstance(choice, ast.Constant) and is_joined(choice)]
 
 
 def last_name(node: ast.expr) -> str | None:

@@ -3,9 +3,7 @@
 import ast
 import re
 
-from pydantic import ConfigDict
-
-from structgen.schema.notes import Note
+from structgen.schema.notes import SETTINGS, Note
 from structgen.schema.roots import Names
 from structgen.schema.syntax import FUNCTIONS, bound_names, last_name, read_names
 
@@ -42,6 +40,7 @@ class Trimmer:
         node.body = kept
         node.bases = [base for base in node.bases if self.names.original(base) != "ABC"]
         node.decorator_list = [one for one in node.decorator_list if self.names.original(one) != "final"]
+        node.keywords = [item for item in node.keywords if item.arg != "table"]  # SQLModel's
         if kind == "dataclass":
             self._from_dataclass(node)
         elif kind == "typed dict" and self.typed_dicts_as_models:
@@ -60,7 +59,7 @@ class Trimmer:
         match node:
             case ast.ClassDef(bases=[], decorator_list=[]):
                 settings = {name for inner in node.body for name in bound_names(inner)}
-                return name.lower() != "config" and not settings & ConfigDict.__annotations__.keys()
+                return name.lower() != "config" and not settings & SETTINGS
             case ast.AnnAssign(_, annotation) if self.names.original(annotation) == "SkipJsonSchema":
                 return isinstance(annotation, ast.Subscript)
             case ast.AnnAssign(_, annotation, ast.expr()) if self.names.original(annotation) == "ClassVar":
@@ -80,6 +79,10 @@ class Trimmer:
         if checks and re.search("valid|check|must|ensure", node.name):
             why = "is never called, so its checks are not enforced."
             self.notes.append(Note(f"Line {node.lineno}: {node.name} {why}", unenforced=True))
+        for inner in node.body:
+            if isinstance(inner, ast.AnnAssign) and inner.value and self.names.original(inner.value) == "Field":
+                why = f"is inside {node.name}, so it is not enforced. Indent it like the other fields."
+                self.notes.append(Note(f"Line {inner.lineno}: this field {why}", unenforced=True))
         return True
 
     def _drop_code(self, node: ast.AnnAssign | ast.Assign, in_dataclass: bool) -> None:

@@ -31,6 +31,7 @@ TOOL = {"name": "place", "parameters": PLACE}
         (ROW + "a: str\nage = Field(ge=11)", '"age" is outside'),
         (ROW + "a: str\nmodel_config = ConfigDict(str_max_length=1)", "model_config is outside"),
         (ROW + "a: str\nclass Config:\n    str_max_length = 1", "Config is outside"),
+        (ROW + "a: str\n    class config:\n        extra = 'forbid'", "capital C"),
         (ROW + "a: str\nclass Outer:\n    row: Row", "Write class Outer(BaseModel)"),
         (ROW + "a: str\nclass Other(Basemodel):\n    b: str", "Did you mean BaseModel?"),
     ],
@@ -48,7 +49,6 @@ UNENFORCED = [
     ("a: Literal['x', 'y'] = Field(enum=['x'])", "Literal"),
     ("a: Annotated[int, (1, 5)]", "(1, 5) in Annotated is not enforced"),
     ("a: str = ['calm', 'angry']", "only a default value"),
-    ("_id: str", "_id starts with an underscore"),
     ("a: str\n    model_config = ConfigDict(str_max_lenght=3)", "Did you mean str_max_length?"),
     ("a: str\n    model_config = {'json_schema_extra': {'minProperties': 2}}", "minProperties=2"),
     ("class K(Enum):\n        X = 'x',\n        Y = 'y'\n    a: K", "Remove the comma"),
@@ -64,6 +64,11 @@ IN_PYTHON = [
     ("a: str\n    class Config:\n        max_anystr_length = 1", "Did you mean str_max_length?"),
 ]
 IN_TEXT = [
+    ("a: Literal['x' 'y', 'z', 'it\\'s', '']", "Line 2: 'xy' is read as one choice"),
+    ("a: Literal[\n'x',\n'y'\n'z']", "Line 4: 'yz' is read as one choice"),
+    ("a: str = Field(format='x', json_schema_extra={'example': 'y'})", "format='x'"),
+    ("a: int\n    def f(self):\n        pass\n        b: int = Field(ge=1)", "Line 5: this field is inside f"),
+    ("a: int\n    _id: str", "_id starts with an underscore"),
     ("a: int = Field(ge=1)\n    a: int", 'Line 2: field "a" is not enforced, because line 3'),
     ("a: int\n    def check_a(cls, a):\n        assert a > 0", "Line 3: check_a is never called"),
 ]
@@ -161,6 +166,7 @@ def test_nullable_allows_null(rules):
         ({"type": "string", "choices": ["x"]}, 'Did you mean "enum"?'),
         ({"type": "array", "maxLength": 1}, "only to the type string"),
         ({"type": "string", "format": "datetime"}, 'Did you mean "date-time"?'),
+        ({"name": "string"}, '"name" is not enforced'),
         ({"type": "object", "name": {"type": "string"}}, 'Put it under "properties"'),
         ({"type": ["string", "null"], "enum": ["x"]}, "null is never written"),
     ],

@@ -7,7 +7,7 @@ from structgen.compiler.json_schema.keywords import absent, broken, named_types,
 from structgen.compiler.json_schema.shapes import ANYTHING, NUMBERS, TYPES, Items, Members, Shape, Term, only, type_of
 from structgen.schema.json_document import REFS, Document, Subschema
 
-MAX_SHAPES = 48  # that one keyword may multiply a value into
+MAX_SHAPES = 48  # the most alternatives that one keyword may split a value into
 _MAX_STEPS = 20_000
 
 
@@ -27,7 +27,7 @@ class Logic:
         return self._every([self._expand(term) for term in dict.fromkeys(terms)], "allOf")
 
     def values(self, shape: Shape, terms: Iterable[Term]) -> list[Any] | None:
-        """Those of the shape's listed values that are valid, by the validator's own word."""
+        """Those of the shape's listed values that the validator accepts."""
         values = shape.values()
         return None if values is None else [value for value in values if self.accepts(terms, value)]
 
@@ -100,7 +100,7 @@ class Logic:
             listed = value if isinstance(value, list) else [value]
             schemas = [item for item in listed if isinstance(item, Subschema)]
             if keyword in REFS and keyword != "$ref" and self.document.has_inner_ids:
-                yield keyword, [only(TYPES, unchecked=keyword)]  # its target depends on the way here
+                yield keyword, [only(TYPES, unchecked=keyword)]  # its target depends on the path that led here
             elif keyword in (*REFS, "allOf", "extends"):
                 yield from ((keyword, shapes) for shapes in sides(schemas))
             elif keyword == "anyOf":
@@ -207,7 +207,7 @@ class Logic:
 
 
 def _undeclared(shape: Shape) -> Shape:
-    """What a schema says under a negation is no declaration, and counts for nothing as evaluated."""
+    """Keys and items that only a negation names are not written, nor do they count as evaluated."""
     names = {"members": "notMembers", "items": "notItems"}
     return Shape(shape.types, tuple((names.get(name, name), value) for name, value in shape.rules))
 

@@ -22,9 +22,9 @@ from structgen.schema.json_formats import FORMATS
 from structgen.schema.json_patterns import from_ecma, is_linear
 
 EXCLUDED = "not const or enum"
-_MAX_EXCLUDED = 20  # numbers
+_MAX_EXCLUDED = 20  # the most excluded numbers that a regex leaves out
 _URL_LENGTH = 2_083  # the most that `url_string` writes
-_MAX_PREFIXES = 300  # of excluded strings
+_MAX_PREFIXES = 300  # the most prefixes of excluded strings that a regex spells out
 
 _BUILT: dict[str, Callable[[], Part]] = {
     "date": temporal.date_string,
@@ -140,7 +140,7 @@ def _within(part: Part, name: str, least: int, most: int | None) -> Part:
 
 
 def _other_than(excluded: list[str], least: int) -> Part | None:
-    """Each other string is a shorter start of an excluded one, or leaves all of them at some character."""
+    """The strings that are not excluded. Each stops short of an excluded one, or departs from them all."""
     following: dict[str, set[str]] = {}
     for text in excluded:
         for end in range(len(text) + 1):

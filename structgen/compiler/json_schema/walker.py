@@ -22,7 +22,7 @@ _MAX_STEPS = 8_000
 _ROOMY = 30_000  # past this size, deeper caps are not worth the time that the engines take to compile them
 _KINDS = ("object", "array", "string", "number", "boolean", "null")
 _NESTING = ("items", "notItems", "unevaluatedItems", "contains", "members", "notMembers", "unevaluatedProperties")
-# The builders speak Pydantic.
+# The builders name rules as Pydantic does. These are JSON Schema's names for them.
 _WORDS = {"items are unique": "uniqueItems", "multiple_of=": "multipleOf: ", "pattern=": "pattern: "}
 
 
@@ -56,7 +56,7 @@ def _compile(document: Document, lenient: bool) -> Part:
 
 
 def _explain(document: Document, error: Refusal) -> SchemaError:
-    """The logic drops an object as soon as one field is impossible. Without that look ahead, we reach the field."""
+    """Find the field that no value fits. Logic's look-ahead drops the whole object, so walk again without it."""
     try:
         Walker(Logic(document, probe_depth=0), 1, 1, lenient=True).value([Term(document.root)])
     except Unsatisfiable as deeper:
@@ -76,7 +76,11 @@ def _reworded(rule: str) -> str:
 
 
 class Walker:
-    """Where we write only some of the valid values and that leaves none, `lenient` checks the rule afterwards."""
+    """Builds the part for each value. A cut is a place where recursion is stopped.
+
+    Some rules are met by writing only some of the valid values. If that leaves none, a `lenient` walker leaves those
+    rules to be checked afterwards.
+    """
 
     def __init__(self, logic: Logic, recursion: int, any_depth: int, lenient: bool) -> None:
         self.logic, self.recursion, self.any_depth, self.lenient = logic, recursion, any_depth, lenient
