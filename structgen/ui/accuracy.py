@@ -4,6 +4,7 @@ from typing import Any
 
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import percent
+from structgen.run.grading import Comparison
 from structgen.run.review import Review
 from structgen.ui.cells import as_text
 
@@ -13,21 +14,24 @@ _SITTING_ROWS = 10
 
 def verdict(review: Review) -> dict[str, Any]:
     audit, forecast = review.audit(), review.forecast()
-    ranges = list(audit.fields.items())
-    if audit.whole_rows and len(ranges) > 1:
-        ranges.append(("Whole rows", audit.whole_rows))
     return {
-        "statement": review.statement(),
+        "statement": audit.remarks(),
         "figures": [
             {"name": name, "text": percent(one.estimate), "range": f"{percent(one.low)} to {percent(one.high)}"}
             | one._asdict()
-            for name, one in ranges
+            for name, one in audit.ranges()
         ],
         "forecast": forecast and forecast.text,
         "needed": audit.needed,
         "checked": audit.checked,
         "left": audit.rows - audit.checked,
         "goals": {"random": audit.needed or _SITTING_ROWS, "doubt": forecast.rows if forecast else _SITTING_ROWS},
+    }
+
+
+def comparison_tables(comparison: Comparison) -> dict[str, Any]:
+    return score_tables(comparison.later, comparison.earlier) | {
+        "notes": [] if comparison.later else comparison.lines()
     }
 
 

@@ -9,6 +9,7 @@ from structgen.errors import LimitError
 
 _MAX_UNREAD = 16
 _PATIENCE_SECONDS = 120.0
+_KEPT_SECONDS = 300.0
 
 
 class Backlog:
@@ -29,7 +30,7 @@ class Backlog:
 
         async def watch() -> bool:
             try:
-                await asyncio.sleep(_PATIENCE_SECONDS)
+                await asyncio.sleep(_KEPT_SECONDS)
                 return await self._read_or_drop(session)
             finally:
                 del self._watchers[session]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from structgen.quality.doubt import Doubt
+from structgen.quality.outputs import model_output
 from structgen.quality.wording import percent
 from structgen.records import OutputField, Record, column_key
 from structgen.run.opened import OpenRun
@@ -78,25 +79,34 @@ class Results:
             line = []
             for field in self._run.fields:
                 if field == self._exploded:
-                    line += self._item(field, item if field.pick(record["output"]) else None, flat, marks[field.name])
+                    line += self._item(field, record, item, flat, marks[field.name])
                 else:
-                    cell = _cell(field.pick(record["output"]), "generated")
+                    cell = _cell(_in_brief(field, field.pick(record["output"])), "generated")
                     line.append(cell | marks[field.name] | {"field": field.name})
             lines.append(line)
         return lines
 
-    def _item(self, field: OutputField, item: int | None, flat: dict[str, Any], marks: Cell) -> list[Cell]:
-        """Where the list is doubtful, so is the least sure cell of each item that falls below the list's cut."""
+    def _item(self, field: OutputField, record: Record, item: int, flat: dict[str, Any], marks: Cell) -> list[Cell]:
+        """The cells of one item. Of a doubtful list, each item's least sure cell is doubtful if it is below the cut."""
         names = [".".join((field.name, *part.path)) for part in field.items]
+        items, models = field.pick(record["output"]) or [], field.pick(model_output(record)) or []
+        if not items:
+            return [_cell(None, "generated") | {"field": field.name} for _ in names]
+        # Once items have been added or removed, a changed one cannot be told from a new one.
+        was = items[item] if items[item] in models else models[item] if len(items) == len(models) else None
         sureness = [flat[self._layout.confidence_columns[name]] for name in names]
         least = min((sure for sure in sureness if sure is not None), default=None)
-        doubtful = marks.get("doubtful") and least is not None and least < self._doubt.cuts[field.name]
-        return [
-            _cell(flat[self._layout.field_columns[name]], "generated")
-            | {"field": field.name, "item": item, "part": part.name}
-            | ({} if sure is None else {"sure": percent(sure), "doubtful": doubtful and sure == least})
-            for part, name, sure in zip(field.items, names, sureness, strict=True)
-        ]
+        cells = []
+        for part, sure in zip(field.items, sureness, strict=True):
+            value = part.pick(items[item])
+            cell = _cell(value, "generated") | {"field": field.name, "item": item, "part": part.name}
+            if value != part.pick(was):
+                cell["was"] = _shorten(part.pick(was))
+            elif sure is not None:
+                doubtful = marks["doubtful"] and sure == least and sure < self._doubt.cuts[field.name]
+                cell |= {"sure": percent(sure), "doubtful": doubtful}
+            cells.append(cell)
+        return cells
 
 
 def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
@@ -108,7 +118,7 @@ def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
         name = field.name
         mark = marks[name] = {"doubtful": name in doubtful}
         if name in record.get("corrected", ()):
-            mark["was"] = _shorten(field.pick(record["model_output"]))
+            mark["was"] = _shorten(_in_brief(field, field.pick(record["model_output"])))
         elif (sure := sureness.get(name)) is not None:
             mark["sure"] = percent(sure)
         if name in differences:
@@ -119,6 +129,14 @@ def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
 def row_label(run: OpenRun, record: Record) -> str:
     """The row's number from 1, with the sample's where there are several."""
     return f"{record['row'] + 1}" + (f".{record['sample'] + 1}" if run.samples > 1 else "")
+
+
+def _in_brief(field: OutputField, value: Any) -> Any:
+    """A list as its items' values, which read better in a cell than JSON does."""
+    if not (field.items and value):
+        return value
+    items = (filter(None, (as_text(part.pick(item)) for part in field.items)) for item in value)
+    return "; ".join(map(", ".join, items))
 
 
 def _cell(value: Any, role: str) -> Cell:

@@ -18,7 +18,7 @@ from structgen.store import RunInfo
 from structgen.store.query import Filter, Query, filled_in, find
 from structgen.tables import FORMATS
 from structgen.ui import cells
-from structgen.ui.accuracy import score_tables, verdict
+from structgen.ui.accuracy import comparison_tables, score_tables, verdict
 from structgen.ui.detail import row_detail
 from structgen.ui.results import PAGE_ROWS, Results
 from structgen.ui.scratch import Scratch
@@ -186,8 +186,7 @@ class Viewer:
         review = self.open(question).review
         if not question.against:
             return score_tables(review.scores())
-        comparison = review.compare(self.open(question, question.against).review)
-        return score_tables(comparison.later, comparison.earlier)
+        return comparison_tables(review.compare(self.open(question, question.against).review))
 
     def _export(self, question: Question) -> Reply:
         run = self.open(question)

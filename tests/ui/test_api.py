@@ -10,9 +10,10 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from structgen.recipe.gallery import DEFAULT, gallery
+from structgen.ui import backlog
 from structgen.ui.snippet import client_code
 from tests.support.fake import FakeEngine
-from tests.support.jobs import until
+from tests.support.jobs import SOURCE, until
 from tests.ui.site import SteppedEngine, character, name_in
 
 DOCS = (Path(__file__).parents[2] / "docs" / "client-api.md").read_text(encoding="utf-8")
@@ -71,6 +72,9 @@ def test_compile_takes_json_schema_as_an_object(client):
         ({"sampling": {"max_new_tokens": 513}}, "512"),
         ({"sampling": [{}, {}]}, "2"),
         ({"rows": ["A"] * 21}, "20"),
+        ({"system": 5}, "system"),
+        ({"retries": 99}, "retries"),
+        ({"unique": ["nmae"]}, "nmae"),
     ],
 )
 def test_bad_arguments_get_a_clear_error(client, arguments, message):
@@ -103,6 +107,39 @@ def test_stream_yields_each_row_once_and_can_be_cancelled(start):
     assert [name_in(request) for request, future in engine.held if future.cancelled()] == ["B", "C"]
 
 
+def test_a_system_prompt_retries_and_a_count_reach_the_run(start):
+    engine = FakeEngine(lambda request: "not JSON")
+    client = connect(start(engine))
+    records = client.predict([], SOURCE, "Invent one.", system="Be brief.", retries=1, count=3, api_name="/generate")
+    assert [record["status"] for record in records] == ["invalid"] * 3
+    assert len(engine.requests) == 6
+    assert "Be brief." in engine.requests[0].prompt.transcript
+
+
+def test_a_stream_that_nobody_reads_waits_and_is_then_ended(start, monkeypatch):
+    monkeypatch.setattr(backlog, "_PATIENCE_SECONDS", 1)
+    engine = FakeEngine(character)
+    url = start(engine, max_visitor_runs=1)
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        body = {"data": [[f"Row {row}" for row in range(5_000)], None, None, None, None, True, 1]}
+        event = http.post("gradio_api/call/stream", json=body).raise_for_status().json()["event_id"]
+        until(lambda: engine.requests)
+        until(lambda: "your share" not in _events(http, "generate", [["Bo"]]))
+        assert "was not read" in (unread := http.get(f"gradio_api/call/stream/{event}").text)
+    assert "Row 0" not in unread
+    assert len(engine.requests) < 1_000
+
+
+def _events(http, route, data):
+    event = http.post(f"gradio_api/call/{route}", json={"data": data}).raise_for_status().json()["event_id"]
+    return http.get(f"gradio_api/call/{route}/{event}").text
+
+
+def test_a_reader_gets_every_record_of_a_long_stream(start):
+    job = connect(start()).submit([f"Row {row}" for row in range(100)], api_name="/stream")
+    assert [record["row"] for record in job] == list(range(100))
+
+
 def test_the_examples_in_the_docs_run(site, capsys):
     script = "\n".join(re.findall(r"```python\n(.*?)```", DOCS, re.S))
     exec(script.replace(DOCS_URL, site[0]), {})
@@ -125,9 +162,7 @@ def test_the_code_that_the_page_shows_runs(site, capsys, changes, count):
 def _call(url, rows):
     """/generate over plain HTTP, which starts far quicker than twenty clients do."""
     with httpx.Client(base_url=url, timeout=120, trust_env=False) as http:
-        body = {"data": [rows, None, None, None, None]}
-        event = http.post("gradio_api/call/generate", json=body).raise_for_status().json()["event_id"]
-        return json.loads(http.get(f"gradio_api/call/generate/{event}").text.rpartition("data:")[2])[0]
+        return json.loads(_events(http, "generate", [rows, None, None, None, None]).rpartition("data:")[2])[0]
 
 
 def test_twenty_clients_get_their_own_rows_and_one_more_is_refused(start):

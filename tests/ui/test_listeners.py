@@ -5,7 +5,13 @@ import logging
 
 import pytest
 
-from tests.ui.site import Visitor
+import structgen
+from structgen.errors import InputError, RowError
+from structgen.records import OutputField
+from structgen.ui import cells
+from tests.support.fake import FakeEngine
+from tests.support.jobs import PROMPT, Person, person, until
+from tests.ui.site import SteppedEngine, Visitor, running
 
 
 @pytest.fixture
@@ -26,17 +32,70 @@ def test_every_listener_survives_junk(visitor, caplog, junk):
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 
 
-def test_a_run_belongs_to_its_browser(site):
+def test_a_run_belongs_to_its_browser_and_its_downloads_go_with_it(site):
     owner, stranger = Visitor(site[0], "b" * 32), Visitor(site[0], "c" * 32)
     run, _ = owner.generate(rows="Luna Lovegood")
-    assert stranger.ask("runs") == {"runs": []}
-    for about in ("page", "detail", "export", "example"):
-        assert set(stranger.ask(about, run=run, format="csv", text="{}")) == {"fault"}
-    stranger.ask("delete", run=run)
-    reply = stranger.post(stranger.listener("results", "resume"), [stranger.token], {"run": run, "retry": True})
-    assert json.loads(reply["output"]["data"][0])["run"] is None
-    assert owner.ask("page", run=run)["rows"][0]["cells"][-1] == "Ravenclaw"
-    assert owner.ask("delete", run=run) == {"runs": []}
+    own, _ = stranger.generate(rows="Luna Lovegood")
+    assert [info["id"] for info in stranger.ask("runs")["runs"]] == [own]
+    for about in ("page", "row", "next", "check", "undo", "accuracy", "scores", "export", "stop", "delete"):
+        assert "no stored run" in stranger.ask(about, run=run, format="csv")["fault"], about
+    assert "no stored run" in stranger.ask("scores", run=own, against=run)["fault"]
+    ticket = stranger.ask("resume", run=run, retry=True)["ticket"]
+    assert "no stored run" in until(lambda: stranger.ask("runs", ticket=ticket)["error"])
+
+    link = owner.ask("export", run=run, format="csv")["link"]
+    assert "Ravenclaw" in owner.http.get(link).text
+    owner.ask("delete", run=run)
+    assert owner.ask("runs")["runs"] == []
+    assert owner.http.get(link).status_code in (403, 404)
+
+
+def test_an_invitation_opens_one_run_of_the_operators_and_no_other(home):
+    first, second = (
+        structgen.generate([name], Person, PROMPT, engine=FakeEngine(person), store=True).run_id for name in "AB"
+    )
+    with pytest.raises(InputError, match="no stored run"), running(home, review="missing"):
+        pass
+    with running(home, review=first) as address:
+        url, _, key = address.partition("#review=")
+        assert url.startswith("http://127.0.0.1:")
+        visitor = Visitor(url)
+        assert [info["id"] for info in visitor.ask("runs", key=key)["runs"]] == [first]
+        assert visitor.ask("page", run=first, key=key)["matches"] == 1
+        for run, given in ((first, ""), (first, "é"), (first, key[::-1]), (second, key)):
+            assert "no stored run" in visitor.ask("page", run=run, key=given)["fault"]
+
+
+def test_edits_are_validated_and_long_integers_travel_as_text(visitor):
+    run, _ = visitor.generate(rows="Draco Malfoy")
+    assert 'no field "wand"' in visitor.ask("check", run=run, changes={"wand": "elm"})["fault"]
+    assert "house" in visitor.ask("check", run=run, changes={"house": None})["fault"]
+    assert visitor.ask("accuracy", run=run)["checked"] == 0
+    field = OutputField(("count",), "integer")
+    assert cells.from_control(field, cells.to_control(field, 2**70)) == 2**70
+    assert cells.to_control(field, 2**70) == str(2**70)
+
+
+def test_a_stopped_retry_keeps_the_failed_rows_and_a_visitor_has_a_share_of_the_queue(start):
+    engine = SteppedEngine()
+    url = start(engine, max_visitor_runs=1)
+    visitor, other = Visitor(url), Visitor(url, "d" * 32)
+    ticket, _ = visitor.start(rows="A\nB")
+    engine.answer("A")
+    assert "your share" in visitor.start(rows="C")[1]
+    waiting, notes = other.start(rows="D")
+    assert not notes
+    engine.answer("D")
+    other.finish(waiting)
+    until(engine.waiting)[0][1].set_exception(RowError("Refused."))
+    run = visitor.finish(ticket)
+
+    retry = visitor.ask("resume", run=run, retry=True)["ticket"]
+    until(engine.waiting)
+    visitor.ask("stop", run=run)
+    visitor.finish(retry)
+    assert "Refused." in str(visitor.ask("page", run=run)["rows"][1])
+    assert "Refused." in visitor.http.get(visitor.ask("export", run=run, format="csv")["link"]).text
 
 
 @pytest.mark.parametrize("token", ["", "short"])
@@ -74,7 +133,7 @@ def test_the_server_fetches_no_url(visitor, site):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"rows": "A\n" * 21}, "20"),
+        ({"rows": "A\n" * 21}, "ask whoever runs this server to raise STRUCTGEN_MAX_ROWS"),
         ({"rows": "A\n" * 11, "samples": 2, "temperature": 1}, "20"),
         ({"max_new_tokens": 513}, "512"),
         ({"top_p": 7}, "top_p"),

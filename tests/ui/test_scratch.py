@@ -1,6 +1,9 @@
 import os
+import subprocess
+import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from structgen.settings import Limits, load_settings
 from structgen.ui.scratch import Scratch
@@ -23,3 +26,18 @@ def test_unused_files_are_swept_by_age_and_by_size_and_all_go_at_the_end():
     assert (older.exists(), newer.exists()) == (False, True)
     scratch.close()
     assert not scratch.folder.exists()
+
+
+def test_a_killed_servers_files_go_when_the_next_starts_and_a_live_ones_stay(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    killed = (
+        "import os; from structgen.settings import load_settings; from structgen.ui.scratch import Scratch; "
+        "print(Scratch(load_settings()).new_file('rows.txt').parent, flush=True); os._exit(0)"
+    )
+    live = Scratch(load_settings())
+    left = Path(subprocess.check_output([sys.executable, "-c", killed], text=True).strip())
+    assert left.exists()
+    Scratch(load_settings()).close()
+    assert (left.exists(), live.folder.exists()) == (False, True)
+    live.close()

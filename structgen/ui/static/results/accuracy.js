@@ -28,18 +28,17 @@ const refreshAccuracy = oneAtATime(async () => {
 });
 
 function drawVerdict(place, { statement, figures, forecast, needed, left }) {
-  // The ranges share one scale, which starts at a round figure below the lowest.
-  const floor = Math.min(...figures.map((figure) => Math.floor(figure.low * 10) / 10), 0.9);
-  const at = (share) => `${(100 * (share - floor)) / (1 - floor)}%`;
+  const at = (share) => `${100 * share}%`;
   const lines = figures.map(({ name, estimate, low, high, text, range }) => {
-    const span = make("i", { style: `left: ${at(low)}; right: calc(100% - ${at(high)})` });
+    const span = make("i", { style: `left: ${at(low)}; right: ${at(1 - high)}` });
     const scale = make("span", { className: "scale" }, span, make("b", { style: `left: ${at(estimate)}` }));
-    return make("li", {}, make("span", {}, name), make("strong", {}, text), scale, make("small", {}, range));
+    return make("li", {}, make("span", {}, name), make("strong", {}, text), scale, make("small", {}, low < high && range));
   });
   place.querySelector(".verdict").replaceChildren(
-    ...(lines.length ? [make("ul", {}, ...lines)] : []),
+    make("p", { hidden: !lines.length }, "The share that is right, with its 95% range, for the table as it now stands:"),
+    make("ul", { hidden: !lines.length }, ...lines),
+    make("p", { className: "forecast", hidden: !forecast }, forecast),
     make("p", { className: "statement" }, statement.join(" ")),
-    ...(forecast ? [make("p", { className: "forecast" }, forecast)] : []),
   );
   for (const one of place.querySelectorAll(".check-random, .check-doubt")) one.hidden = !left;
   if (place.matches(".accuracy")) {

@@ -78,7 +78,9 @@ cellForm.onsubmit = (event) => {
 cellForm.onclick = (event) => {
   if (event.detail && event.target.matches("[type=radio]") && !event.target.closest(".items")) saveCell();
 };
-cellForm.onkeydown = (event) => event.key === "Escape" && closeCellEditor();
+cellForm.onkeydown = (event) => {
+  if (event.key === "Escape") closeCellEditor();
+};
 find(".cell-editor .cancel").onclick = closeCellEditor;
 // As in a spreadsheet, clicking elsewhere keeps what was typed.
 document.addEventListener("pointerdown", (event) => {

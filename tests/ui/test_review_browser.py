@@ -1,0 +1,221 @@
+"""Correcting and checking rows, in real Chromium."""
+
+import json
+import re
+
+import pytest
+
+import structgen
+from structgen.engines.base import Answer
+from structgen.errors import RowError
+from structgen.tables import read_table
+from tests.support.fake import FakeEngine
+from tests.support.jobs import PROMPT, Person, person
+from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, press
+from tests.ui.site import character, name_in, running
+
+pytestmark = pytest.mark.browser
+
+ORDER = """class Item(BaseModel):
+    what: str
+    count: int = Field(ge=1)
+
+class Order(BaseModel):
+    shop: Annotated[str, Quote("name")]
+    paid: bool
+    due: date | None
+    size: Literal["small", "large"]
+    items: list[Item]
+    extra: dict[str, int]
+"""
+ITEMS = [{"what": "mug", "count": 2}, {"what": "pot", "count": 1}]
+
+
+def order(request):
+    if name_in(request) == "Torn":
+        raise RowError("It cannot be read.")
+    shop = name_in(request).split()[-1]
+    return json.dumps({"shop": shop, "paid": False, "due": "2026-03-01", "size": "small", "items": ITEMS, "extra": {}})
+
+
+def orders(visit):
+    page = visit(reply=order)
+    describe(page, "🦉 From Honeydukes\nTorn", ORDER, "Read {{name}}")
+    generate(page, "1 of 2 valid")
+    return page
+
+
+def records(page):
+    page.locator(".format").select_option("json")
+    return json.loads(download(page, "Download").read_text())
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
+
+
+def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
+    page = orders(visit)
+    form = page.locator(".cell-editor")
+
+    def edit(field):
+        cell(page, 0, field).click()
+        expect(form).to_be_visible()
+
+    edit(3)
+    form.get_by_label("large").click()
+    expect(page.locator("td.corrected")).to_have_text(["large"])
+    press(page, "Undo")
+    expect(cell(page, 0, 3)).to_have_text("small")
+
+    edit(1)
+    keys(page, "Space", "Enter")
+    expect(cell(page, 0, 1)).to_have_text("true")
+    keys(page, "ArrowRight", "Enter")
+    form.locator("input[type=date]").fill("2027-12-24")
+    keys(page, "Enter")
+    expect(cell(page, 0, 2)).to_have_text("2027-12-24")
+    edit(2)
+    form.get_by_label("due is empty").check()
+    page.locator(".summary").click()
+    expect(cell(page, 0, 2)).to_have_text("")
+
+    edit(5)
+    for text, fault in (("{", "not JSON"), ('{"a": "b"}', "extra")):
+        form.locator("textarea").fill(text)
+        keys(page, "Enter")
+        expect(form.locator(".fault")).to_contain_text(fault)
+    keys(page, "Escape")
+    expect(cell(page, 0, 5)).to_be_focused()
+
+    page.get_by_label("One row per item").check()
+    expect(page.locator(ROWS)).to_have_count(3)
+    cell(page, 1, 5).click()
+    expect(form).to_contain_text("items.count")
+    page.keyboard.type("1,200")
+    keys(page, "Enter")
+    expect(cell(page, 1, 5)).to_have_text("1200")
+    expect(cell(page, 1, 5)).to_have_attribute("title", "The model said: 1")
+    page.locator(".format").select_option("csv")
+    assert list(read_table(download(page, "Download"))["items.count"])[:2] == ["2", "1200"]
+    record = records(page)[0]
+    assert record["corrected"] == ["paid", "due", "items"]
+    assert record["model_output"]["items"] == ITEMS
+
+
+def test_items_are_added_and_removed_and_a_failed_row_is_filled_in(visit):
+    page = orders(visit)
+    page.locator(ROWS).first.locator("th").click()
+    expect(page.locator(".source mark")).to_have_text("Honeydukes")
+    page.get_by_label("Remove this item").first.click()
+    press(page, "Add an item")
+    keys(page, *"lid", "Tab", "3", "Enter")
+
+    expect(page.locator(".answer .remarks")).to_contain_text("It cannot be read.")
+    keys(page, "Enter")
+    expect(page.locator(".review > .fault")).to_be_visible()
+    page.get_by_label("shop", exact=True).fill("Torn")
+    page.get_by_label("extra", exact=True).fill("{}")
+    page.locator(".review").get_by_label("large").check()
+    keys(page, "Enter")
+    finished(page, "2 of 2 valid · 2 checked")
+    first, second = (record["output"] for record in records(page))
+    assert first["items"] == [ITEMS[1], {"what": "lid", "count": 3}]
+    assert second == {"shop": "Torn", "paid": False, "due": None, "size": "large", "items": [], "extra": {}}
+
+
+def test_a_slow_reply_confirms_and_keeps_only_the_row_on_show(visit, shared_site):
+    page = visit()
+    generate(page, "6 of 6 valid")
+    press(page, "name")
+    expect(page.locator(ROWS).first).to_contain_text("Cedric Diggory")
+    page.locator(ROWS).first.locator("th").click()
+    expect(page.locator(".review h2")).to_have_text("Row 6")
+    expect(page.locator(".prompt")).to_contain_text("Cedric Diggory is a character")
+    page.get_by_label("eye_color").fill("slate grey")
+
+    held = []
+    page.route("**/component_server/**", lambda route: hold(route, held))
+    keys(page, "Enter")
+    while not held:
+        page.wait_for_timeout(50)
+    keys(page, "Enter", "Enter")
+    press(page, "Keep as an example")
+    held[0].abort()
+    page.unroute_all()
+    expect(page.locator(".review > .fault")).to_be_visible()
+    expect(page.locator(".review h2")).to_have_text("Row 6")
+
+    for outcome in ("Added 1 example.", "Nothing changed"):
+        press(page, "Keep as an example")
+        expect(page.locator(".review .kept")).to_contain_text(outcome)
+    keys(page, "Escape")
+    expect(page.locator(".badge.checked")).to_have_count(1)
+    press(page, "Try 3 rows")
+    finished(page, "3 of 3 valid")
+    assert str(shared_site[1].requests[-1].prompt.turns).count("slate grey") == 1
+
+
+def hold(route, held):
+    if route.request.post_data_json["data"].get("about") == "row":
+        held.append(route)
+    else:
+        route.fallback()
+
+
+def test_a_sample_by_keyboard_gives_a_statement_and_scores_the_next_run(visit):
+    def unsure_of_every_fourth(request):
+        wrong = int(name_in(request)) % 4 == 0
+        text = json.dumps({"house": "Slytherin" if wrong else "Ravenclaw"})
+        return Answer(text, "end", [(11, 0.0), (9, -1.0 if wrong else -0.02), (2, 0.0)])
+
+    page = visit(reply=unsure_of_every_fourth)
+    schema = 'class Wizard(BaseModel):\n    house: Literal["Ravenclaw", "Slytherin"]'
+    describe(page, "\n".join(map(str, range(1, 201))), schema, PROMPT)
+    generate(page, "200 of 200 valid")
+    expect(page.locator(".accuracy")).to_contain_text("Too few rows are checked")
+    expect(page.locator(".accuracy li")).to_have_count(0)
+
+    def check(rows):
+        for done in range(rows):
+            expect(page.locator(".review[aria-busy=false] .tally")).to_have_text(f"{done} of {rows} checked")
+            keys(page, "r", "Enter")
+        expect(page.locator(".pause h3")).to_have_text(f"You checked {rows} rows.")
+
+    page.get_by_role("button", name="Check a random sample").press("Enter")
+    check(20)
+    expect(page.locator(".pause li")).to_have_text(re.compile(r"^house[\d.]+%[\d.]+% to [\d.]+%$"))
+    expect(page.locator(".pause .statement")).to_have_text(re.compile("^Checked: 20 of 200 rows.*Method: a random"))
+    keys(page, "Tab", "Tab", "Enter")
+    expect(page.locator(".review [value=doubt]")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator(".source dd")).to_have_text(re.compile("[048]$|[13579][26]$"))
+    first = page.locator(".review h2").inner_text()
+    keys(page, "PageDown")
+    expect(page.locator(".review[aria-busy=false] h2")).not_to_have_text(first)
+    keys(page, "PageUp")
+    expect(page.locator(".review h2")).to_have_text(first)
+    keys(page, "Escape")
+    finished(page, "20 checked")
+    page.get_by_label("Rows to show").select_option("Doubtful")
+    expect(page.locator(f"{ROWS} td.generated:not(.doubtful)")).to_have_count(0)
+    expect(cell(page, 0, 0)).to_have_text("Slytherin")
+
+    page.locator("#prompt textarea").fill("Sort {{name}}.")
+    press(page, "Generate")
+    expect(page.locator(".stored summary")).to_have_text("Stored runs (2)")
+    page.get_by_label("Score against").select_option(index=1)
+    expect(page.locator(".scores table").first).to_have_text(re.compile(r"The checked runhouse(\d+% \(\d+ of 20\)){2}"))
+
+
+def test_the_review_address_opens_a_command_lines_run_to_its_holder_alone(visit, home):
+    result = structgen.generate(["Ann", "Bo"], Person, PROMPT, engine=FakeEngine(person), store=True)
+    with running(home, FakeEngine(character), review=result.run_id) as url:
+        page = visit(url=url)
+        finished(page, "2 of 2 valid")
+        cell(page, 1, 1).click()
+        expect(page.locator(".cell-editor input")).to_be_focused()
+        page.keyboard.type("41\n")
+        finished(page, "1 checked")
+        page.context.close()
+    assert [record["output"]["age"] for record in structgen.open_run(result.run_id).records()] == [3, 41]
