@@ -6,12 +6,44 @@ import psutil
 import pytest
 
 import structgen
+from benchmarks.grammar_memory import run_part
 from structgen.compiler import compile_pattern
 from structgen.engines.sglang import connect, server
+from structgen.errors import RowError
+from structgen.recipe.gallery import DEFAULT, gallery
 from tests.support.mock_sglang import request, until
 from tests.support.sglang import fetch, quiet, router, shared_child, start_child
 
 pytestmark = pytest.mark.sglang
+
+
+@pytest.fixture(scope="module")
+def second_child():
+    """Started as for a public Space. The last test kills it."""
+    with start_child(on_space=True) as child:
+        yield child
+
+
+def test_the_opening_recipe_fills_its_table():
+    recipe = gallery()[DEFAULT]
+    records = structgen.generate(recipe.rows, recipe, engine=shared_child()).records()
+    assert [record["status"] for record in records] == ["valid"] * 6
+    assert shared_child().device == "CPU"
+
+
+def test_no_row_is_lost_across_a_flush(monkeypatch):
+    monkeypatch.setattr(shared_child().grammars, "budget", 0)  # so that it is put back
+    part = run_part(shared_child(), 12, budget=15_000_000, seed=1)
+    assert part.valid == 12
+    assert part.flushes >= 2
+
+
+def test_with_visitors_a_slow_regex_fails_its_own_row_only(second_child):
+    slow, easy = (compile_pattern(pattern) for pattern in ("([A-Za-z]+ ?){40,80}", "[0-9]{8}"))
+    failed, other = (second_child.submit(request("Once upon", grammar, max_new_tokens=40)) for grammar in (slow, easy))
+    assert other.result().text.isdigit()
+    with pytest.raises(RowError, match="takes too long to match"):
+        failed.result()
 
 
 def test_our_child_listens_on_loopback_only():
@@ -42,10 +74,10 @@ def test_without_the_tokenizer_the_answers_are_the_same_even_through_the_router(
         assert counts[1] - counts[0] > 1
 
 
-def test_a_worker_killed_behind_the_router_loses_no_row():
+def test_a_worker_killed_behind_the_router_loses_no_row(second_child):
     names = [f"Number {n}:" for n in range(16)]
     sampling = [{"temperature": 0, "regex": "[0-9]{24}" if n else "[0-9]"} for n in range(16)]
-    with start_child() as doomed, router(shared_child().url, doomed.url) as url, structgen.open_engine(url) as engine:
+    with second_child as doomed, router(shared_child().url, doomed.url) as url, structgen.open_engine(url) as engine:
         family = psutil.Process(doomed.pid).children(recursive=True)
         stream = structgen.stream(names, None, "{{name}}", sampling=sampling, chat=False, engine=engine)
         records = [next(stream)]
