@@ -48,17 +48,14 @@ def start_engine(settings: Settings, progress: Progress, engine: Any = None) -> 
     if hasattr(engine, "async_generate"):
         from structgen.engines.sglang import adopt
 
-        opened: Engine = adopt(engine)
-    elif engine is not None:
+        return _logged(adopt(engine))
+    if engine is not None:
         raise _not_an_engine(engine)
-    elif names_server(settings):
+    if names_server(settings):
         from structgen.engines.servers.detect import connect
 
-        opened = connect(settings.engine, settings.model, settings.api_key, progress)
-    else:
-        opened = _start_here(settings, progress)
-    log.info("Engine %s, model %s. %s", opened.name, opened.model, opened.reason)
-    return opened
+        return _logged(connect(settings.engine, settings.model, settings.api_key, progress))
+    return _start_here(settings, progress)
 
 
 def names_server(settings: Settings) -> bool:
@@ -84,7 +81,7 @@ def _start_here(settings: Settings, progress: Progress) -> Engine:
         from structgen.engines.sglang import launch
 
         try:
-            return launch(plan, machine, settings, progress)
+            return _logged(launch(plan, machine, settings, progress))
         except EngineError as error:
             if settings.engine == "sglang":
                 raise
@@ -100,20 +97,31 @@ def _load_built_in(plan: Plan, settings: Settings, progress: Progress) -> Engine
     told = [plan.explanation]
     if settings.sglang_options:
         told.append(f"SGLang's options are not used by the built-in engine: {', '.join(settings.sglang_options)}.")
-    if plan.obstacles or settings.sglang_options:
-        log.warning("%s", " ".join(told))
+    if plan.obstacles:
+        progress(plan.reason, None)
     engine = None
     if plan.gpu:
         try:
             engine = load(settings.model, settings, progress, device=f"cuda:{plan.gpu.number}")
             engine.device = plan.device
         except EngineError as error:
-            told.append(f"It runs on the CPU, since {plan.device} could not be used: {error}")
-            log.warning("%s", told[-1])
+            told.append(f"{plan.device} could not be used, so it runs on the CPU. {error}")
     if engine is None:
-        engine = load(settings.model, settings, progress, device="cpu")
+        try:
+            engine = load(settings.model, settings, progress, device="cpu")
+        except EngineError as error:
+            if plan.obstacles:
+                raise EngineError(f"{error} Before that: {plan.explanation}") from error
+            raise
         engine.device = "CPU"
+    as_asked = len(told) == 1 and not plan.obstacles
     engine.reason = " ".join([*told, engine.reason]).strip()
+    return _logged(engine, logging.INFO if as_asked else logging.WARNING)
+
+
+def _logged(engine: Engine, level: int = logging.INFO) -> Engine:
+    device = engine.device and f" on {engine.device}"
+    log.log(level, "Engine %s%s, model %s. %s", engine.name, device, engine.model, engine.reason)
     return engine
 
 

@@ -59,6 +59,13 @@ def test_sglang_that_was_asked_for_never_falls_back(opened, monkeypatch):
     assert len(opened) == 1
 
 
+def test_if_nothing_runs_both_causes_are_told(opened, monkeypatch):
+    monkeypatch.setattr(hardware, "inspect", lambda: machine("L4"))
+    opened.failing = ("sglang", "cuda:0", "cpu")
+    with pytest.raises(EngineError, match=r"cpu broke.*sglang broke"):
+        structgen.open_engine()
+
+
 def test_options_that_a_fallback_drops_are_named(opened, monkeypatch):
     monkeypatch.setattr(hardware, "inspect", lambda: machine("T4"))
     assert "not used by the built-in engine: revision" in structgen.open_engine(revision="v2").reason

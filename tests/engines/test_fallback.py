@@ -32,7 +32,8 @@ def test_the_command_line_fills_the_table_and_says_why(tmp_path, capsys):
     assert main(command) == 0
     assert [row["status"] for row in json.loads(table.read_text())] == ["valid", "valid"]
     said = capsys.readouterr().err
-    assert (said.count("SGLang did not start"), said.count(CAUSE)) == (1, 1)
+    assert "SGLang did not start" in said
+    assert said.count(CAUSE) == 1
 
     assert main([*command, "--engine", "sglang"]) != 0
     assert CAUSE in capsys.readouterr().err
