@@ -205,8 +205,8 @@ def _install_obstacles(machine: Machine) -> tuple[Obstacle, ...]:
         return (
             Obstacle("SGLang needs glibc 2.34 or later.", "Use a newer Linux, such as Ubuntu 22.04, or a container."),
         )
-    fix = "Install the extra: `uv sync --python 3.12 --extra sglang` in structgen's folder"
-    fix += ', or `pip install "structgen[sglang]"`.' if machine.python <= (3, 12) else ". It needs Python 3.11 or 3.12."
+    fix = "In structgen's folder, run `uv run --python 3.12 --extra sglang app.py`"
+    fix += ', or `pip install ".[sglang]"`.' if machine.python <= (3, 12) else ". SGLang needs Python 3.11 or 3.12."
     return (Obstacle("SGLang is not installed.", fix),)
 
 
