@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -38,6 +39,7 @@ class Machine:
     gpu_fault: str  # why no GPU is listed, if there seems to be one
     torch_build: str  # "cpu", "hip", "xpu", or "cuda" and its version, as in "cuda 13.0"
     sglang: bool
+    vllm: bool  # SGLang's CUDA build imports it on a CPU
     toolkit: Path | None  # the CUDA 13 folder that holds bin/nvcc
     ninja: str | None
     compiler: str | None
@@ -56,6 +58,7 @@ def inspect() -> Machine:
         gpu_fault=fault,
         torch_build=_torch_build(),
         sglang=find_spec("sglang") is not None,
+        vllm=PathFinder.find_spec("vllm", [*sys.path, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]) is not None,
         toolkit=_toolkit(),
         ninja=shutil.which("ninja", path=search),
         compiler=shutil.which(os.environ.get("CXX", "c++")),

@@ -25,6 +25,7 @@ _NOT_FOR_A_CHILD = ("host", "nnodes", "node_rank", "dist_init_addr", "nccl_init_
 _TENSOR_PARALLEL = ("tp_size", "tp", "tensor_parallel_size")
 _PIPELINE_PARALLEL = ("pp_size", "pp", "pipeline_parallel_size")
 DATA_PARALLEL = ("dp_size", "dp", "data_parallel_size")
+_ASKED = "SGLang was asked for, but cannot run here."
 _LEAST_FOR_BUILT_IN = 2 * GB  # its smallest default model, a cache and CUDA's own share
 
 
@@ -113,10 +114,12 @@ def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
     options = _checked(settings.sglang_options)
     missing = _install_obstacles(machine)
     device = options.get("device") or ("cpu" if not machine.gpus and machine.torch_build not in ("hip", "xpu") else "")
+    if device == "cpu" and "device" not in options and machine.torch_build.startswith("cuda") and not machine.vllm:
+        missing += (Obstacle("No NVIDIA GPU was found.", machine.gpu_fault or "On a CPU, SGLang needs vLLM too."),)
     if device == "cpu" or not machine.gpus:
         options = CPU_OPTIONS | options if device == "cpu" else options
         shown = "CPU" if device == "cpu" else "GPU"
-        reason = f"SGLang runs on the {shown}."
+        reason = _ASKED if missing else f"SGLang runs on the {shown}."
         precision = options.get("dtype", "auto")
         return Plan("sglang", shown, settings.model or LARGE_MODEL, precision, reason, None, missing, options)
 
@@ -143,7 +146,18 @@ def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
     if model == SMALL_MODEL and not settings.model:
         model_reason = "The larger 4B model needs a 16 GB card to itself, so the 1.7B is used."
     precision = options.get("quantization") or options.get("dtype") or ("auto" if settings.model else "bfloat16")
-    return Plan("sglang", shown, model, precision, reason, gpu, obstacles, options, sizing, model_reason)
+    return Plan(
+        "sglang",
+        shown,
+        model,
+        precision,
+        _ASKED if obstacles else reason,
+        gpu,
+        obstacles,
+        options,
+        sizing,
+        model_reason,
+    )
 
 
 def _checked(options: Options) -> Options:

@@ -81,7 +81,9 @@ def test_elsewhere_the_built_in_engine_runs_and_the_fix_is_named(found, device, 
     assert ("--extra" in plan.explanation) == ("--extra sglang" in said)
 
 
-@pytest.mark.parametrize("found", [machine("T4"), machine("L4", driver=550), machine(**MAC), machine(**WINDOWS)])
+@pytest.mark.parametrize(
+    "found", [machine("T4"), machine("L4", driver=550), machine(vllm=False), machine(**MAC), machine(**WINDOWS)]
+)
 def test_a_plan_that_was_asked_for_keeps_its_engine(found):
     plan = plan_for(found, "sglang")
     assert plan.engine == "sglang"

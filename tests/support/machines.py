@@ -30,6 +30,7 @@ _READY = Machine(
     gpu_fault="",
     torch_build="cuda 13.0",
     sglang=True,
+    vllm=True,
     toolkit=Path("/cuda"),
     ninja="/bin/ninja",
     compiler="/bin/c++",

@@ -70,7 +70,7 @@ class Child(SGLangClient):
 def launch(plan: Plan, machine: Machine, settings: Settings, progress: Progress) -> Child:
     """Start SGLang as planned, and wait until it answers."""
     if plan.obstacles:
-        raise EngineError(" ".join(("SGLang cannot run here.", *map(str, plan.obstacles), 'Or use the engine "auto".')))
+        raise EngineError(f'{plan.explanation} The engine "auto" runs without it.')
     model, options = plan.model, dict(plan.options)
     port = _claim_port(options.pop("port", None))
     revision, trusted = options.get("revision"), bool(options.get("trust_remote_code"))

@@ -13,7 +13,9 @@ from structgen.errors import EngineError
 
 def build_environment(machine: Machine, home: Path) -> dict[str, str]:
     """Variables that show SGLang and FlashInfer our nvcc and ninja, with no need of an activated environment."""
-    variables, tools = {}, [Path(machine.ninja).parent] if machine.ninja else []
+    variables, path = {}, [os.environ.get("PATH", os.defpath)]
+    if machine.ninja:
+        path.append(str(Path(machine.ninja).parent))
     if toolkit := machine.toolkit:
         if not (toolkit / "lib64").is_dir():
             toolkit = _lay_out(toolkit, home)
@@ -21,8 +23,8 @@ def build_environment(machine: Machine, home: Path) -> dict[str, str]:
             flags = os.environ.get("NVCC_APPEND_FLAGS", "")
             variables["NVCC_APPEND_FLAGS"] = f"{flags} -DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK".strip()
         variables["CUDA_HOME"] = str(toolkit)
-        tools.insert(0, toolkit / "bin")
-    return variables | {"PATH": os.pathsep.join([*map(str, tools), os.environ.get("PATH", os.defpath)])}
+        path.insert(0, str(toolkit / "bin"))
+    return variables | {"PATH": os.pathsep.join(path)}
 
 
 def _lay_out(wheels: Path, home: Path) -> Path:
