@@ -18,7 +18,7 @@ from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.hardware import GB, Machine
 from structgen.engines.local.machine import cores, free_memory
-from structgen.engines.plan import DATA_PARALLEL, LARGE_MODEL, Options, Plan, count, workers
+from structgen.engines.plan import DATA_PARALLEL, Options, Plan, count, workers
 from structgen.engines.sglang.by_ids import ByIds
 from structgen.engines.sglang.client import SGLangClient
 from structgen.engines.sglang.grammars import GrammarGate
@@ -29,8 +29,6 @@ from structgen.engines.sglang.toolchain import build_environment
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
 from structgen.settings import Settings
-
-DEFAULT_MODEL = LARGE_MODEL
 
 _HOST = "127.0.0.1"
 _FIRST_COMPILE = 1800  # seconds; a first start compiles GPU kernels without a word
