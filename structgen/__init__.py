@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from structgen.errors import StructgenError
 
 if TYPE_CHECKING:
-    from structgen.api import generate, stream
+    from structgen.api import generate, open_run, stream
     from structgen.compiler import compile_schema
     from structgen.engines import open_engine
     from structgen.recipe import load_recipe
@@ -22,6 +22,7 @@ __all__ = [
     "load_recipe",
     "load_schema",
     "open_engine",
+    "open_run",
     "read_table",
     "stream",
 ]
@@ -34,6 +35,7 @@ _MODULES = {
     "load_recipe": "recipe",
     "load_schema": "schema",
     "open_engine": "engines",
+    "open_run": "api",
     "read_table": "tables",
     "stream": "api",
 }

@@ -1,3 +1,4 @@
+import ast
 import re
 import tomllib
 from pathlib import Path
@@ -36,3 +37,46 @@ def test_a_bad_setting_is_named(name, value, monkeypatch):
     monkeypatch.setenv(f"STRUCTGEN_{name}", value)
     with pytest.raises(InputError, match=f"STRUCTGEN_{name}"):
         load_settings()
+
+
+# Each package may import only those on later lines.
+LAYERS = [
+    "__init__ __main__",
+    "cli",
+    "api ui",
+    "run",
+    "store",
+    "job",
+    "recipe",
+    "prompt",
+    "quality",
+    "engines",
+    "compiler",
+    "schema tables",
+    "sampling",
+    "records settings",
+    "errors",
+]
+
+
+def imports():
+    """Each (file, its package, the package that it imports), wherever in the file the import stands."""
+    for file in (ROOT / "structgen").rglob("*.py"):
+        own = file.relative_to(ROOT / "structgen").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{file} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = [f"{prefix}{alias.name}".split(".") for alias in node.names]
+                yield from ((file, own, [*name, "__init__"][1]) for name in names if name[0] == "structgen")
+
+
+def test_imports_point_one_way():
+    depth = {package: depth for depth, line in enumerate(LAYERS) for package in line.split()}
+    found = list(imports())
+    assert len(found) > 100
+    assert [(file.name, own, used) for file, own, used in found if used != own and depth[used] <= depth[own]] == []
+
+
+def test_the_store_knows_no_job_or_engine():
+    assert {used for _, own, used in imports() if own == "store"} <= {"store", "records", "settings", "errors"}

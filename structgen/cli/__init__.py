@@ -22,8 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except StructgenError as error:
         print(f"structgen: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print("structgen: Interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(f"structgen: Interrupted. {interrupt}".rstrip(), file=sys.stderr)
         return 1
     except BrokenPipeError:
         return 1

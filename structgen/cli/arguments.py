@@ -5,19 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from structgen.sampling import DEFAULTS
-
-_SAMPLING: dict[str, tuple[type, str]] = {
-    "temperature": (float, "0 is greedy"),
-    "top_p": (float, "sample from the likeliest tokens that make up this share"),
-    "top_k": (int, "sample from this many tokens; -1 for all"),
-    "min_p": (float, "drop tokens below this share of the best one's probability"),
-    "max_new_tokens": (int, "the length of an answer"),
-    "frequency_penalty": (float, "lower a token's score for each use; -2 to 2"),
-    "presence_penalty": (float, "lower a used token's score once; -2 to 2"),
-    "sampling_seed": (int, "makes sampling repeatable where the engine can"),
-    "regex": (str, "constrain plain text; not with a schema"),
-}
+from structgen.sampling import DEFAULTS, SETTINGS
 
 
 def parser() -> argparse.ArgumentParser:
@@ -42,35 +30,68 @@ def parser() -> argparse.ArgumentParser:
 
     _run_flags(command("run", "running", "Fill a table. After an interruption, the same command does the rest."))
 
-    runs = command("runs", "commands", "List the stored runs.")
-    runs.add_argument("--delete", nargs="+", metavar="ID", help='delete these runs, or "all"')
+    runs = command("runs", "commands", "List, export or delete the stored runs.")
+    action = runs.add_mutually_exclusive_group()
+    action.add_argument("--delete", nargs="+", metavar="ID", help='delete these runs, or "all"')
+    action.add_argument("--export", metavar="ID", help="write this run, with its corrections, to -o FILE")
+    _output_flags(runs, required=False)
+
+    review = command("review", "commands", "Open a stored run on the page, to check and correct it.")
+    review.add_argument("id", metavar="ID", help="as `structgen runs` lists it")
+    review.add_argument("--port", type=int, help="default: the first free one from 7860")
+    _engine_flags(review)
+
+    _engine_flags(
+        command("doctor", "doctor", "Say what this machine has, and what would run on it. Downloads nothing.")
+    )
     return root
 
 
 def _run_flags(run: argparse.ArgumentParser) -> None:
-    run.add_argument("input", type=Path, metavar="INPUT", help="CSV, TSV, xlsx, JSON, JSON Lines, Parquet or text")
-    run.add_argument("-o", "--output", type=Path, required=True, help=".csv, .xlsx, .json, .jsonl or .parquet")
+    run.add_argument(
+        "input", type=Path, nargs="*", metavar="INPUT", help="a table, documents or a folder of them, or - for stdin"
+    )
+    _output_flags(run, required=True)
+    rows = run.add_argument_group("rows")
+    rows.add_argument("--limit", type=int, metavar="N", help="only the first N rows")
+    rows.add_argument("--sheet", metavar="NAME", help="the workbook's sheet")
+    rows.add_argument("--header-row", type=int, metavar="N", help="the row with the column names, from 1; 0 for none")
+    rows.add_argument("--split", type=int, metavar="WORDS", help="cut long texts into rows of at most this many words")
+    rows.add_argument("--count", type=int, metavar="N", help="invent N rows; those of INPUT, if any, are their seeds")
+    rows.add_argument("--unique", nargs="+", action="extend", metavar="FIELD", help="ask again for a repeated value")
     job = run.add_argument_group("job", "Other flags amend a recipe. With no schema, the answer is plain text.")
     job.add_argument("--recipe", metavar="FILE", help="a recipe file, or a ready recipe such as harry-potter")
     job.add_argument("--schema", type=Path, metavar="FILE", help="Pydantic source or JSON Schema")
     job.add_argument("--prompt", metavar="TEXT", help="{{column}} is replaced by the row's cell")
-    job.add_argument("--examples", type=Path, metavar="FILE", help="rows with gold_<field> columns, or a run's .jsonl")
+    job.add_argument("--system", metavar="TEXT", help="a system prompt")
+    job.add_argument("--examples", type=Path, metavar="FILE", help="solved rows, or an earlier result")
+    job.add_argument("--nearest", type=int, metavar="K", help="show each row its K nearest examples; 0 shows it all")
     job.add_argument("--raw", action="store_true", help="send the filled prompt alone, with no chat template")
     job.add_argument("--samples", type=int, metavar="N", help="answers for each row")
-    job.add_argument("--retries", type=int, default=2, metavar="N", help="for a cut-off or invalid row (default: 2)")
+    job.add_argument("--retries", type=int, metavar="N", help="for a cut-off or invalid row (default: 2)")
     job.add_argument("--save-recipe", type=Path, metavar="FILE", help="also save the job as a recipe")
     job.add_argument("--preview", type=int, metavar="ROW", help="print the prompt of this row, from 1, and stop")
     job.add_argument("--plot", type=Path, metavar="FILE", help="with gold columns: accuracy by confidence, as SVG")
     sampling = run.add_argument_group("sampling")
-    for key, (kind, text) in _SAMPLING.items():
-        default = "" if DEFAULTS[key] is None else f" (default: {DEFAULTS[key]:g})"
-        name = {float: "X", int: "N", str: "PATTERN"}[kind]
-        sampling.add_argument(f"--{key.replace('_', '-')}", type=kind, metavar=name, help=text + default)
-    sampling.add_argument("--stop", action="append", metavar="TEXT", help="end the answer here; may be repeated")
+    for key, setting in SETTINGS.items():
+        default = f" (default: {DEFAULTS[key]:g})" if isinstance(DEFAULTS[key], int | float) else ""
+        name = {float: "X", int: "N", str: "PATTERN", tuple: "TEXT"}[setting.kind]
+        reading: dict[str, Any] = {"action": "append"} if setting.kind is tuple else {"type": setting.kind}
+        sampling.add_argument(f"--{key.replace('_', '-')}", metavar=name, help=setting.help + default, **reading)
     stored = run.add_argument_group("stored rows").add_mutually_exclusive_group()
     stored.add_argument("--fresh", action="store_true", help="use no stored row")
     stored.add_argument("--retry-failed", action="store_true", help="keep the last run's valid rows, redo the others")
     _engine_flags(run)
+
+
+def _output_flags(command: argparse.ArgumentParser, required: bool) -> None:
+    output = command.add_argument_group("output")
+    output.add_argument(
+        "-o", "--output", type=Path, required=required, help=".csv, .xlsx, .json, .jsonl or .parquet; or - for stdout"
+    )
+    output.add_argument("--format", choices=["jsonl", "json", "csv"], help="for stdout (default: jsonl)")
+    output.add_argument("--explode", metavar="FIELD", help="a row for each item of this list field")
+    output.add_argument("--exact", action="store_true", help="write CSV cells as they are, with no guard on formulas")
 
 
 def _engine_flags(command: argparse.ArgumentParser) -> None:

@@ -1,56 +1,74 @@
-"""The short commands: ui, regex and runs."""
+"""The short commands: ui, review, regex and runs."""
 
 import sys
 import time
 from argparse import Namespace
 from contextlib import closing
-from dataclasses import replace
-from pathlib import Path
 
+from structgen.cli.options import settings_for
+from structgen.cli.output import check_destination, deliver, printable, say
+from structgen.cli.report import accuracy_lines
 from structgen.compiler import compile_schema
 from structgen.errors import InputError
 from structgen.recipe import read_source
-from structgen.schema import load_schema
-from structgen.settings import load_settings
-from structgen.store import Store
+from structgen.run.host import OwnEngine
+from structgen.run.service import Service
+from structgen.schema import load_schema, schema_notes
+from structgen.store import RunInfo
+from structgen.ui import launch
 
 
 def ui(arguments: Namespace) -> int:
-    if arguments.port is not None and not 0 < arguments.port < 65536:
-        raise InputError(f"--port is {arguments.port}. Use a number from 1 to 65535.")
-    settings = load_settings()
-    flags = {name: value for name in ("engine", "model", "host", "port") if (value := getattr(arguments, name))}
+    launch(settings_for(arguments))
+    return 0
 
-    from structgen.ui import launch
 
-    launch(replace(settings, **flags, sglang_options=settings.sglang_options | dict(arguments.sglang_option)))
+def review(arguments: Namespace) -> int:
+    launch(settings_for(arguments), review=arguments.id)
     return 0
 
 
 def regex(arguments: Namespace) -> int:
-    constraint = compile_schema(load_schema(read_source(Path(arguments.schema), "schema")))
+    model = load_schema(read_source(arguments.schema, "schema", settings_for(arguments).limits))
+    constraint = compile_schema(model)
     sys.stdout.flush()
     sys.stdout.buffer.write(constraint.regex.encode() + b"\n")
     for entry in constraint.checked_after:
-        print(f"Checked afterwards: {entry['field']}: {entry['rule']}", file=sys.stderr)
+        say(f"Checked afterwards: {entry['field']}: {entry['rule']}")
+    for note in schema_notes(model):
+        say(note)
     return 0
 
 
 def runs(arguments: Namespace) -> int:
-    settings = load_settings()
-    with closing(Store(settings.home)) as store:
-        stored = store.runs(owner=None)
-        if arguments.delete:
-            for run_id in [run.id for run in stored] if arguments.delete == ["all"] else arguments.delete:
-                store.delete(run_id, owner=None)
+    if bool(arguments.export) != bool(arguments.output):
+        raise InputError("--export ID and -o FILE go together. Give both.")
+    settings = settings_for(arguments)
+    with closing(Service(settings, OwnEngine(settings))) as service:
+        if arguments.export:
+            _export(service, arguments)
+        elif arguments.delete:
+            for run_id in [run.id for run in service.runs(None)] if arguments.delete == ["all"] else arguments.delete:
+                service.delete(run_id, None)
                 print(f"Deleted {run_id}.")
-            return 0
-    for run in stored:
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.updated))
-        state = "finished" if run.finished else "unfinished"
-        # A visitor's label must not reach the terminal as control codes.
-        label = "".join(character if character.isprintable() else " " for character in run.label)
-        print(f"{run.id}  {when}  {state:10}  {run.done:,} of {run.total:,} rows, {run.valid:,} valid  {label}")
-    if not stored:
-        print("No run is stored.")
+        else:
+            print("\n".join(map(_listed, service.runs(None))) or "No run is stored.")
     return 0
+
+
+def _export(service: Service, arguments: Namespace) -> None:
+    check_destination(arguments, [])
+    run = service.open(arguments.export, None)
+    deliver(run, arguments)
+    info = run.stored.info()
+    say(f"Exported {info.done:,} of {info.total:,} rows.")
+    for line in accuracy_lines(run, bool(info.checked)):
+        say(line)
+
+
+def _listed(run: RunInfo) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.updated))
+    state = "running" if run.running else "finished" if run.finished else "unfinished"
+    counts = f"{run.done:,} of {run.total:,} rows, {run.valid:,} valid"
+    rest = (run.label, run.preview and f'"{run.preview}"', run.model, run.checked and f"{run.checked:,} checked")
+    return printable("  ".join([run.id, when, f"{state:10}", counts, *map(str, filter(None, rest))]))

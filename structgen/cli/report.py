@@ -3,63 +3,82 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from tqdm import tqdm
 
-from structgen.job import Job
-from structgen.quality.scoring import Scores
+from structgen.cli.output import STANDARD_OUTPUT, say
+from structgen.quality.gold import gold_columns
 from structgen.records import Record
+from structgen.run.opened import OpenRun
 from structgen.run.work import Work
 
 _FAULTS_SHOWN = 5
 
 
+class _Tally:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.faults: list[str] = []
+        self.warned = 0
+        for record in records:
+            self.statuses[record["status"]] += 1
+            self.warned += bool(record["warnings"])
+            if record["error"] and len(self.faults) < _FAULTS_SHOWN:
+                self.faults.append(f"Row {record['row'] + 1}, {record['status']}: {record['error']}")
+
+
 class Report:
-    def __init__(self, job: Job, work: Work) -> None:
-        self.scores = Scores(job.fields)
-        self._work = work
-        self._statuses: Counter[str] = Counter()
-        self._faults: list[str] = []
-        self._warned = 0
+    def __init__(self, work: Work, run: OpenRun) -> None:
+        self._work, self._run = work, run
+        self._tally = _Tally(())
         self._start = time.monotonic()
-        if work.done_before:
-            _say(f"Resuming: {work.done_before:,} of {work.total:,} rows are stored.")
-        interval = 0.2 if sys.stderr.isatty() else 5
-        self._bar = tqdm(total=work.total, initial=work.done_before, unit=" rows", smoothing=0, mininterval=interval)
 
     @property
     def all_valid(self) -> bool:
-        return self._statuses.keys() <= {"valid"}
+        return self._tally.statuses.keys() <= {"valid"}
 
-    def follow(self, records: Iterator[Record]) -> Generator[Record, None, None]:
-        for record in records:
-            self._statuses[record["status"]] += 1
-            self._warned += bool(record["warnings"])
-            self.scores.add(record)
-            if record["error"] and len(self._faults) < _FAULTS_SHOWN:
-                self._faults.append(f"Row {record['row'] + 1}, {record['status']}: {record['error']}")
-            self._bar.update(max(0, min(self._work.added + self._work.done_before, self._bar.total) - self._bar.n))
-            yield record
+    def follow(self) -> None:
+        """Do the work, with a progress bar."""
+        work = self._work
+        if work.done_before:
+            say(f"Resuming: {work.done_before:,} of {work.total:,} rows are stored.")
+        interval = 0.2 if sys.stderr.isatty() else 5
+        with tqdm(total=work.total, initial=work.done_before, unit=" rows", smoothing=0, mininterval=interval) as bar:
 
-    def close(self) -> None:
-        self._bar.close()
+            def advanced(record: Record) -> Record:
+                if (more := min(work.added + work.done_before, bar.total) - bar.n) > 0:
+                    bar.update(more)
+                return record
+
+            self._tally = _Tally(map(advanced, work))
 
     def summarise(self, output: Path) -> None:
+        run = self._run
+        if checked := run.stored.info().checked:
+            self._tally = _Tally(run.review.records())  # A failed row may have been filled in.
+        statuses = self._tally.statuses
         rate = self._work.added / (time.monotonic() - self._start)
-        others = "".join(f", {count:,} {status}" for status, count in self._statuses.items() if status != "valid")
-        total = self._statuses.total()
-        _say(f"{self._statuses['valid']:,} of {total:,} rows valid{others}; {rate:,.2f} rows/s. Wrote {output}.")
-        for fault in self._faults:
-            _say(fault)
+        others = "".join(f", {count:,} {status}" for status, count in statuses.items() if status != "valid")
+        wrote = "" if output == STANDARD_OUTPUT else f" Wrote {output}."
+        say(f"{statuses['valid']:,} of {statuses.total():,} rows valid{others}; {rate:,.2f} rows/s.{wrote}")
+        if run.job and run.job.unique:
+            missing = statuses.total() - statuses["valid"]
+            say(f"{statuses['valid']:,} distinct rows" + (f"; {missing:,} more could not be had." if missing else "."))
+        for fault in self._tally.faults:
+            say(fault)
         if not self.all_valid:
-            _say("Add --retry-failed to the command to keep the valid rows and ask again for the others.")
-        if self._warned:
-            _say(f"{self._warned:,} rows have warnings, which .json and .jsonl output holds.")
-        for name, (right, scored) in self.scores.accuracy().items():
-            _say(f"Accuracy of {name}: {right / scored:.1%} ({right:,} of {scored:,})")
+            say("Add --retry-failed to the command to keep the valid rows and ask again for the others.")
+        if self._tally.warned:
+            say(f"{self._tally.warned:,} rows have warnings, which .json and .jsonl output holds.")
+        for line in accuracy_lines(run, bool(checked)):
+            say(line)
 
 
-def _say(line: str) -> None:
-    print(line, file=sys.stderr)
+def accuracy_lines(run: OpenRun, checked: bool) -> list[str]:
+    has_gold = gold_columns(run.columns, run.fields)
+    lines = run.review.scores().lines() if has_gold else []
+    if checked:
+        return lines + run.review.statement()
+    return lines if has_gold else [f"To check a sample and learn how right the table is: structgen review {run.id}"]

@@ -9,9 +9,9 @@ from structgen.errors import InputError, LimitError
 from structgen.job.validation import Invalid
 from structgen.prompt.template import read_cells
 from structgen.quality.gold import Gold
-from structgen.quality.outputs import readings
+from structgen.quality.outputs import MAX_DEPTH, deeper_than, readings
 from structgen.records import InputRow, OutputField, Row
-from structgen.tables import Table, as_table
+from structgen.tables import Table, as_table, label_results
 
 if TYPE_CHECKING:
     from structgen.job.job import Job
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 MAX_EXAMPLES = 100_000
 # More than these are learnt from, even where the model's context could hold them all.
 FEW = 100
-# Validating against a recursive union can take time exponential in the depth.
-_MAX_DEPTH = 12
 
 
 class Example(NamedTuple):
@@ -39,7 +37,7 @@ class Examples:
         self.rows: list[Row] = []
         self.solved: list[Example] = []
         if given is not None:
-            self._read(as_table(given, job.limits))
+            self._read(label_results(as_table(given, job.limits), job.fields))
         self.pairs = [(example.prompt, example.answer) for example in self.solved]
         too_long = sum(len(prompt) + len(answer) for prompt, answer in self.pairs) > job.limits.max_prompt_chars
         # The examples to put before every row. `nearest=0` insists on that, and then the limit refuses them.
@@ -86,17 +84,27 @@ def _answered(table: Table, job: "Job") -> Iterator[tuple[int, InputRow, list[An
     """Each answered example's number, its input, and readings of its answer, the likeliest first."""
     # A column named as a field holds its label, unless the prompt reads that column.
     used = {name.casefold() for name in (*job.template.names, *job.quoted_columns)}
-    gold = Gold([column for column in table.columns if column.casefold() not in used], job.fields, plain=True)
+    gold = Gold(table.columns, job.fields)
+    others = [column for column in table.columns if column.casefold() not in used]
+    plain = Gold([column for column in others if column not in gold.columns.values()], job.fields, plain=True)
     for number, row in enumerate(table.input_rows(), 1):
         cells = row.cells
         if isinstance(cells.get("input"), dict) and "output" in cells:
             if cells.get("status") in ("valid", None):
                 yield number, InputRow(cells["input"]), [cells["output"]]
-        elif not gold:
+        elif not (gold or plain):
             wanted = ", ".join(f"gold_{field.name}" for field in job.fields[:20])
             raise InputError(f"The examples have no answers. Add the columns {wanted}, or give the result of a run.")
-        elif labels := gold.read(cells):
+        elif labels := _labels(cells, gold, plain):
             yield number, row, readings(labels, job.fields)
+
+
+def _labels(cells: Row, gold: Gold, plain: Gold) -> dict[str, Any]:
+    """Examples from several sources may have their labels in either kind of column. A row's `gold_` cells win."""
+    if any(cells.get(column) not in (None, "") for column in gold.columns.values()):
+        own = gold.read(cells)
+        return {name: value for name, value in plain.read(cells).items() if name not in own} | own
+    return gold.read(cells) | plain.read(cells)
 
 
 def _first_valid(candidates: list[Any], job: "Job", cells: dict[str, str], regex: str | None) -> Any:
@@ -105,8 +113,8 @@ def _first_valid(candidates: list[Any], job: "Job", cells: dict[str, str], regex
         if first is None:
             raise Invalid("The answer is empty.")
         return job.validator.output(first if isinstance(first, str) else json.dumps(first), cells, regex)
-    if _deeper_than(first, _MAX_DEPTH):
-        raise Invalid(f"The answer is nested more than {_MAX_DEPTH} levels deep.")
+    if deeper_than(first, MAX_DEPTH):
+        raise Invalid(f"The answer is nested more than {MAX_DEPTH} levels deep.")
     for candidate in candidates[:-1]:
         try:
             return job.validator.output(json.dumps(candidate), cells)
@@ -122,10 +130,3 @@ def _as_written(output: Any, fields: list[OutputField]) -> str:
     for field in decimals:
         OutputField(field.path[:-1], "json").pick(output)[field.path[-1]] = json.loads(str(field.pick(output)))
     return json.dumps(output, ensure_ascii=False)
-
-
-def _deeper_than(value: Any, depth: int) -> bool:
-    if not isinstance(value, list | dict):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_deeper_than(child, depth - 1) for child in children)

@@ -16,7 +16,7 @@ from structgen.job.notes import job_notes
 from structgen.job.planner import Planner
 from structgen.job.sampling import JobSampling
 from structgen.job.validation import Validator
-from structgen.prompt.instructions import opening_turns
+from structgen.prompt.instructions import opening_before_nearest, opening_turns
 from structgen.prompt.template import Template, find_column, read_cells
 from structgen.quality.confidence import Confidence
 from structgen.quality.gold import gold_columns
@@ -25,7 +25,7 @@ from structgen.records import InputRow, OutputField, Row, digest
 from structgen.schema import load_schema
 from structgen.schema.fields import json_schema, output_fields
 from structgen.settings import Limits, load_settings
-from structgen.tables import Table
+from structgen.tables import Table, flatten_records
 
 DEFAULT_RETRIES = 2
 MAX_RETRIES = 5
@@ -133,12 +133,21 @@ class Job:
 
     def prepare(self, table: Table | None) -> Table:
         """The rows to answer: the table's, or `count` rows that take the table's in turn as their seeds."""
+        table = table and flatten_records(table, self.template.names)
         if self.count is not None:
             return counted(self.count, table)
         if table is None:
             with blame("rows"):
                 raise InputError("There are no rows. Give some, or a count of rows to invent.")
         return table
+
+    def check_early(self, table: Table) -> None:
+        """As much of `check` as can be done without using up rows that can be read only once."""
+        table = self.prepare(table)
+        if not table.one_shot:
+            self.check(table)
+        elif table.columns:
+            self.planner(table.columns)
 
     def check(self, table: Table) -> int:
         """Refuse what would fail, before any request. Returns the number of rows."""
@@ -187,10 +196,22 @@ class Job:
         return bool(self.examples) and self.examples.holds(self.cells(row))
 
     def prompt_for(self, row: Row | InputRow) -> Prompt:
-        return Prompt(self.turns, self.template.fill(self.cells(row)))
+        """Where examples are learnt from, a line stands for them, since choosing them takes a model."""
+        parts = self.template.fill(self.cells(row))
+        if not self.examples.many:
+            return Prompt(self.turns, parts)
+        stand_in = [(f"[A few of the {len(self.examples):,} examples, and this row's nearest]", "[Their answers]")]
+        return Prompt(tuple(opening_before_nearest(self.model, stand_in, self.system)), parts)
 
     def preview(self, row: Row | InputRow) -> str:
         return self.prompt_for(row).transcript
+
+    @property
+    def has_right_answers(self) -> bool:
+        """Whether the job looks like extraction or classification, as opposed to invention."""
+        closed = any(field.choices or field.kind == "boolean" for field in self.fields)
+        extracts = self.quoted_columns or self.examples or "extract" in self.template.text.casefold()
+        return self.samples == 1 and self.count is None and bool(closed or extracts)
 
     @property
     def _rules(self) -> Any:

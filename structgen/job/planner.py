@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from structgen.compiler import compile_pattern
+from structgen.compiler import compile_pattern, narrowed
 from structgen.engines.base import Prompt, Request, Turn
 from structgen.errors import InputError, RowError, blame
 from structgen.job.sampling import sampling_columns
@@ -22,6 +22,9 @@ class Advice(NamedTuple):
     examples: tuple[Turn, ...]
     # The choices left to a field, each with its chance of being right. One choice settles the field.
     choices: dict[OutputField, dict[Any, float]]
+
+    def settles(self, fields: list[OutputField]) -> bool:
+        return all(len(self.choices.get(field, ())) == 1 for field in fields)
 
 
 class Task(NamedTuple):
@@ -69,6 +72,8 @@ class Planner:
         warnings = [f'The cell in the column "{name}" is empty.' for name, text in cells.items() if not text]
         prompt = Prompt(advice.turns, parts, advice.examples) if advice else Prompt(job.turns, parts)
         if job.model and (constraint := job.constraint):
+            if advice and advice.choices and not advice.settles(job.fields):
+                constraint = narrowed(job.model, {field.path: list(left) for field, left in advice.choices.items()})
             grammar, loose = constraint._for_row(cells)
             request = Request(prompt, sampling, grammar)
             warnings += loose

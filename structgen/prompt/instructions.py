@@ -20,12 +20,12 @@ def opening_turns(model: type[BaseModel] | None, examples: list[tuple[str, str]]
     return _with_system(system, _schema_and_examples(model, examples))
 
 
-def opening_before_nearest(model: type[BaseModel] | None, system: str) -> list[Turn]:
+def opening_before_nearest(model: type[BaseModel] | None, examples: list[tuple[str, str]], system: str) -> list[Turn]:
     """The shared messages where each row brings examples of its own."""
     if model is None:
-        return _with_system(system, [])
+        return _with_system(system, example_turns(examples))
     schema = json_schema(model)
-    return _with_system(system, [("system", _as_list(schema, []) or _as_json(schema))])
+    return _with_system(system, [("system", _as_list(schema, []) or _as_json(schema)), *example_turns(examples[::-1])])
 
 
 def _with_system(system: str, turns: list[Turn]) -> list[Turn]:

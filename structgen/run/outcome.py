@@ -70,10 +70,10 @@ def judge(job: Job, task: Task, request: Request, answer: Answer) -> Outcome:
 
 def settled(job: Job, task: Task) -> Outcome | None:
     """The outcome of a row whose every field the classifier has settled, which needs no model."""
-    choices = task.advice.choices if task.advice else {}
-    if not (job.model and choices and all(len(choices.get(field, ())) == 1 for field in job.fields)):
+    if not (job.model and task.advice and task.advice.settles(job.fields)):
         return None
-    for reading in readings({field.name: next(iter(left)) for field, left in choices.items()}, job.fields):
+    values = {field.name: next(iter(left)) for field, left in task.advice.choices.items()}
+    for reading in readings(values, job.fields):
         outcome = judge(job, task, task.request, Answer(answer_json(job.model, reading), "end"))
         if outcome.status == "valid":
             return outcome
@@ -105,9 +105,11 @@ def _valid(job: Job, task: Task, answer: Answer, output: Any) -> Outcome:
     if task.advice:
         settled_by = dict.fromkeys(confidence, "model")
         for field, left in task.advice.choices.items():
+            if field.pick(output) not in left:  # The schema refused the classifier's answer, or a server ignored it.
+                continue
             # The model's confidence is among the choices that it was left, so it counts times their own chance.
             chosen = 1.0 if len(left) == 1 else confidence[field.name]
-            confidence[field.name] = None if chosen is None else round(chosen * sum(left.values()), 6)
+            confidence[field.name] = None if chosen is None else round(chosen * min(sum(left.values()), 1), 6)
             settled_by[field.name] = "classifier" if len(left) == 1 else "model"
     warnings = (*task.warnings, *job.validator.warnings(answer.text))
     items = job.confidence.of_items(answer, output)

@@ -4,8 +4,9 @@ import hashlib
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from structgen.prompt.template import cell_text
 from structgen.run.host import Began, EngineHost, OwnEngine, log_progress
 from structgen.run.opened import OpenRun
 from structgen.run.tickets import Queue, Ticket
-from structgen.run.work import Work
+from structgen.run.work import StoppedElsewhere, Work
 from structgen.settings import Settings
 from structgen.store import Journal, NewRun, RunBusy, RunInfo, Store, StoredRun
 from structgen.tables import Table
@@ -66,6 +67,7 @@ class Service:
         with self._queue.place(options.owner):
             table = job.prepare(table)
             count = 0 if table.one_shot else job.check(table)
+            self._tell([text for _, text in job.notes(table)])
             if options.store:
                 engine, journal = self._begin(job, table, count, options, cancel)
             else:
@@ -182,6 +184,7 @@ class Service:
                 self._describe(journal, job, table, engine)
             with closing(Work(job, table, engine, journal, cancel)) as work:
                 work.prepare(self._settings, progress)
+                self._tell(work.notes)
                 yield work
             delivered = True
         except Exception as error:
@@ -190,6 +193,11 @@ class Service:
         finally:
             if journal:
                 journal.close(delivered, failure)
+
+    def _tell(self, notes: list[str]) -> None:
+        """A server shows its notes on the page, and keeps its visitors' text out of its log."""
+        for note in () if self._shared else notes:
+            log.warning("%s", note)
 
     def _describe(self, journal: Journal, job: Job, table: Table, engine: Engine) -> None:
         """Keep all that is needed to read, export and resume the run without its input file."""
@@ -205,8 +213,8 @@ class Service:
         def drive() -> None:
             with start(ticket) as work:
                 ticket.notes, ticket.progress, ticket.run_id = work.notes, None, work.id
-                for _ in work:
-                    pass
+                with suppress(StoppedElsewhere):
+                    deque(work, maxlen=0)
 
         with self._lock:
             forgotten = [one for one in self._tickets if one.ended.is_set()][:-_KEPT_TICKETS]

@@ -1,17 +1,29 @@
 """One stretch of work on a run, from its start or resume to its end or stop."""
 
+import math
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
-from structgen.engines.base import Engine, Progress
-from structgen.errors import RowError
+from structgen.engines.base import Engine, Progress, Prompt
+from structgen.errors import EngineError, InputError, RowError, StructgenError, blame
 from structgen.job import Job
 from structgen.records import InputRow, Record
-from structgen.run.loop import run
+from structgen.run.loop import Advisor, run
 from structgen.settings import Settings
 from structgen.store import Journal
 from structgen.tables import Table
+
+# In tokens. Examples that leave less room than the first do not fit; those that leave less than the second fail all.
+_ROOM_FOR_A_ROW, _SHORTEST_ANSWER = 256, 8
+
+
+class StoppedElsewhere(StructgenError):
+    """Another process stopped the run, so the caller must not take its records for all."""
+
+
+class _Stopped(Exception):
+    """The run was stopped before its first row."""
 
 
 class Work:
@@ -39,7 +51,7 @@ class Work:
         return self._yielded < self.total if self.total is not None else self._cancel.is_set()
 
     def prepare(self, settings: Settings, progress: Progress) -> None:
-        """Refuse what this engine cannot serve, before the first row."""
+        """Before the first row: refuse what this engine cannot serve, and learn from the examples if they are many."""
         if not (engine := self._engine):
             return
         job, table = self._job, self._table
@@ -47,16 +59,67 @@ class Work:
         if first and table.columns:
             with suppress(RowError):
                 self.notes += engine.notes(job.planner(table.columns).task(first, 0, 0).request)
+        try:
+            advisor = self._advisor(engine, settings, progress)
+        except _Stopped:
+            return
+        except BaseException:
+            self._cancel.set()  # Ends the thread that reads the examples.
+            raise
         if self._journal:
             self._journal.run.add_details(notes=self.notes)
-        self._records = run(job, table, engine, self._journal, self._cancel)
+        self._records = run(job, table, engine, self._journal, self._cancel, advisor)
 
     def __iter__(self) -> Iterator[Record]:
         for record in self._records or ():
             self._yielded += 1
             yield record
+        if self.stopped and not self._cancel.is_set():
+            raise StoppedElsewhere("The run was stopped from elsewhere. Its rows are kept; repeat it to do the rest.")
 
     def close(self) -> None:
         """Abort the rows in flight."""
         if self._records:
             self._records.close()
+
+    def _advisor(self, engine: Engine, settings: Settings, progress: Progress) -> Advisor | None:
+        job, run = self._job, self._journal and self._journal.run
+        if not job.examples:
+            return None
+        room = _room_after_examples(job, engine)
+        model = settings.embedding_model if job.nearest != 0 and (job.examples.many or room < _ROOM_FOR_A_ROW) else None
+        if run and run.get("valid"):  # A run goes on in the way that it began.
+            model = run.details().get("embedding_model")
+        advisor = None
+        if model:
+            try:
+                from structgen.run.learning import Teacher
+
+                advisor = Teacher(job, engine, model, self._journal, self._check_stop, progress)
+                self.notes += advisor.notes
+            except (ImportError, EngineError) as error:
+                # Without torch or the embedding model, as on Triton or offline, examples that fit still serve.
+                if engine.failure or room <= 0 or (run and run.get("valid")):
+                    raise EngineError(f"The examples cannot be learnt from: {error}") from error
+                self.notes.append(f"All examples go before every row, since they cannot be learnt from: {error}")
+        elif room <= 0:
+            with blame("examples"):
+                raise InputError(
+                    f"The {len(job.examples):,} examples leave no room for a row in the model's context. "
+                    "Use fewer or shorter ones, or leave out nearest=0 so that each row is shown only its nearest."
+                )
+        if run:
+            run.add_details(embedding_model=model if advisor else None)
+        return advisor
+
+    def _check_stop(self) -> None:
+        if self._cancel.is_set() or (self._journal and self._journal.stop_requested()):
+            raise _Stopped
+
+
+def _room_after_examples(job: Job, engine: Engine) -> float:
+    """The tokens that are left for a row's cells and its answer once all examples are in the prompt."""
+    if not job.examples.in_prefix:
+        return 0
+    left = engine.tokens_left(Prompt(job.turns, job.template.fill(dict.fromkeys(job.template.names, "a"))))
+    return math.inf if left is None else left - _SHORTEST_ANSWER

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import runpy
+import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
@@ -12,8 +14,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import structgen
 from structgen.engines.servers import http
-from structgen.errors import InputError
+from structgen.errors import StructgenError
 from structgen.recipe import Recipe, load_recipe
 from structgen.recipe.gallery import DEFAULT, gallery
 from tests.support.mock_sglang import MockServer, reply
@@ -42,8 +45,10 @@ async def say_it_back(body):
     return reply("not JSON" if "Boggart" in body["text"] else json.dumps({"said": body["text"]}))
 
 
-@pytest.fixture
-def start(tmp_path, monkeypatch):
+@pytest.fixture(
+    params=[MODEL / "1" / "model.py", Path(__file__).with_name("released_model.py")], ids=["now", "released"]
+)
+def start(request, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton_python_backend_utils", TRITON)
     monkeypatch.setattr(http, "TIMEOUTS", http.Timeouts(pauses=(0.01,) * 6))
     with ExitStack() as stack:
@@ -53,7 +58,7 @@ def start(tmp_path, monkeypatch):
             stack.callback(server.stop)
             (tmp_path / "recipe.toml").write_text(Recipe(SCHEMA, prompt, chat=False, **options).dumps())
             config = {"parameters": {"SGLANG_URL": {"string_value": server.url}}}
-            model = runpy.run_path(MODEL / "1" / "model.py")["TritonPythonModel"]()
+            model = runpy.run_path(request.param)["TritonPythonModel"]()
             model.initialize({"model_config": json.dumps(config), "model_repository": str(tmp_path)})
             stack.callback(model.finalize)
             return server, model
@@ -101,7 +106,7 @@ def test_it_recovers_when_sglang_comes_back(start):
 
 
 def test_a_recipe_with_several_samples_is_refused_at_load(start):
-    with pytest.raises(InputError, match="samples = 1"):
+    with pytest.raises(StructgenError, match="samples = 1"):
         start(samples=2)
 
 
@@ -114,3 +119,22 @@ def test_the_requirements_are_those_of_the_package():
     lines = (MODEL.parent / "requirements.txt").read_text().splitlines()
     package = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert {line for line in lines if not line.startswith("#")} - set(package) == {"numpy<2"}
+
+
+def test_the_model_uses_only_public_names():
+    source = (MODEL / "1" / "model.py").read_text()
+    used = set(re.findall(r"structgen(?:\.| import )(\w+)", source))
+    assert {"stream", "StructgenError"} <= used <= set(structgen.__all__)
+
+
+def test_the_released_model_needs_no_package_that_its_requirements_lack():
+    code = f"""
+import runpy, sys
+absent = "torch gradio pandas pyarrow openpyxl charset_normalizer tomli_w xlsxwriter lxml docx bs4 pypdfium2"
+sys.modules |= dict.fromkeys(absent.split())
+sys.modules["triton_python_backend_utils"] = sys
+model = runpy.run_path("tests/triton/released_model.py")["TritonPythonModel"]()
+config = '{{"parameters": {{"SGLANG_URL": {{"string_value": ""}}}}}}'
+model.initialize({{"model_config": config, "model_repository": {str(MODEL)!r}}})
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

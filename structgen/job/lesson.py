@@ -1,0 +1,177 @@
+"""What many solved rows teach: each row's nearest examples, and the likely choices of its fields.
+
+docs/examples.md explains the steps. Importing this loads torch.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from structgen.job.examples import Example
+from structgen.job.planner import Advice
+from structgen.prompt.classifier import Classifier
+from structgen.prompt.instructions import example_turns, opening_before_nearest
+from structgen.records import OutputField, digest
+
+if TYPE_CHECKING:
+    from structgen.job.job import Job
+
+DEFAULT_NEAREST = 4
+# A few varied examples stay in the shared prefix, where they cost nothing for each row.
+_SHARED, _SHARED_CHARS = 6, 3_000
+_FEWEST_FOR_CLASSIFIER = 30
+_FOLDS, _MOST_HELD_OUT = 5, 1_000
+# The classifier settles a field alone where held-out rows that it was as sure of were right this often.
+_SURE = 0.97
+# Elsewhere the model may choose among the likeliest choices, which together have this probability.
+_KEPT = 0.98
+_BATCH = 32
+
+
+class HeldOut(NamedTuple):
+    """A solved row as a new row would be seen: with no knowledge of the rows in its own fold."""
+
+    example: Example
+    nearest: list[int]
+    probabilities: dict[OutputField, torch.Tensor]
+
+
+class Policy(NamedTuple):
+    """How one field is settled: by the classifier from the probability `sure` up, and below that by `otherwise`."""
+
+    sure: float
+    otherwise: str  # "classifier" or "model"
+
+
+class Lesson:
+    """`embed` gives the unit vectors of some texts."""
+
+    def __init__(self, job: "Job", embed: Callable[[list[str]], torch.Tensor]) -> None:
+        self._solved = solved = job.examples.solved
+        self.nearest = min(job.nearest or DEFAULT_NEAREST, len(solved))
+        self._vectors = embed([example.text for example in solved]).float()
+        enough = job.model and len(solved) >= _FEWEST_FOR_CLASSIFIER
+        self.choices = {field: choices for field in job.fields if enough and (choices := self._choices(field))}
+        self.labels = {
+            field: torch.tensor([choices.index(field.pick(example.output)) for example in solved])
+            for field, choices in self.choices.items()
+        }
+        self.unseen = {
+            field: sorted(set(range(len(self.choices[field]))) - set(labels.tolist()))
+            for field, labels in self.labels.items()
+        }
+        # A choice's own name counts as one more example of it.
+        self._names = {
+            field: embed([choice.replace("_", " ") for choice in choices if isinstance(choice, str)]).float()
+            for field, choices in self.choices.items()
+        }
+        self._classifiers = self._fit(torch.ones(len(solved), dtype=torch.bool))
+        self.held_out, self._familiar = self._hold_out() if self.choices else ([], 0.0)
+        shared = [solved[place] for place in self._varied(job.fields)] if len(solved) > 2 * _SHARED else []
+        self._turns = tuple(opening_before_nearest(job.model, _pairs(shared), job.system))
+
+    def advise(self, vectors: torch.Tensor, policies: dict[OutputField, Policy]) -> list[Advice]:
+        vectors = vectors.float()
+        similarities, nearest = (vectors @ self._vectors.T).topk(self.nearest)
+        probabilities = {field: classifier.probabilities(vectors) for field, classifier in self._classifiers.items()}
+        advice = []
+        for row in range(len(vectors)):
+            # The held-out scores say nothing of a row that is far from every solved one, so it is left to the model.
+            familiar = similarities[row, 0] >= self._familiar
+            own = {field: each[row] for field, each in probabilities.items() if familiar}
+            advice.append(self.advice(nearest[row].tolist(), own, policies))
+        return advice
+
+    def advice(
+        self, nearest: list[int], probabilities: dict[OutputField, torch.Tensor], policies: dict[OutputField, Policy]
+    ) -> Advice:
+        choices = {field: self._left(field, each, policies[field]) for field, each in probabilities.items()}
+        examples = example_turns(_pairs([self._solved[place] for place in reversed(nearest)]))
+        return Advice(self._turns, tuple(examples), choices)
+
+    def guesses(self, field: OutputField) -> list[tuple[float, bool]]:
+        """For each held-out row, how sure the classifier was and whether it was right."""
+        best = [row.probabilities[field].max(dim=0) for row in self.held_out]
+        return [
+            (float(probability), self.choices[field][place] == field.pick(row.example.output))
+            for (probability, place), row in zip(best, self.held_out, strict=True)
+        ]
+
+    def sure_from(self, field: OutputField) -> float:
+        sure, right = 2.0, 0
+        for count, (probability, is_right) in enumerate(sorted(self.guesses(field), reverse=True), 1):
+            right += is_right
+            if is_right and right / (count + 1) >= _SURE:
+                sure = probability
+        return sure
+
+    def _left(self, field: OutputField, probabilities: torch.Tensor, policy: Policy) -> dict[Any, float]:
+        ranked, places = probabilities.sort(descending=True)
+        if ranked[0] >= policy.sure or policy.otherwise == "classifier":
+            kept = places[:1].tolist()
+        else:
+            kept = places[: max(2, 1 + int((ranked.cumsum(dim=0) < _KEPT).sum()))].tolist() + self.unseen[field]
+        return {self.choices[field][place]: round(float(probabilities[place]), 4) for place in sorted(set(kept))}
+
+    def _choices(self, field: OutputField) -> list[Any]:
+        """The field's values, if it has fixed ones and the solved rows show at least two of them."""
+        listed = [False, True] if field.kind == "boolean" else list(field.choices)
+        choices = listed + [None] * field.nullable
+        shown = [field.pick(example.output) for example in self._solved] if listed else []
+        return choices if all(value in choices for value in shown) and len(set(shown)) > 1 else []
+
+    def _fit(self, used: torch.Tensor) -> dict[OutputField, Classifier]:
+        classifiers = {}
+        for field, choices in self.choices.items():
+            named = [place for place, choice in enumerate(choices) if isinstance(choice, str)]
+            vectors = torch.cat([self._vectors[used], self._names[field]])
+            labels = torch.cat([self.labels[field][used], torch.tensor(named, dtype=torch.long)])
+            classifiers[field] = Classifier(vectors, labels, len(choices))
+        return classifiers
+
+    def _hold_out(self) -> tuple[list[HeldOut], float]:
+        """The held-out rows in a fixed random order, and the least similarity that is usual between a row and its
+        nearest."""
+        keys = [int.from_bytes(digest(example.text)[:6]) for example in self._solved]
+        count = max(_FOLDS, len(keys) // _MOST_HELD_OUT)
+        folds = torch.tensor(keys) % count  # Rows with the same text share a fold.
+        held: list[tuple[int, HeldOut]] = []
+        closest: list[float] = []
+        for fold in folds.unique().tolist():
+            if len(held) >= _MOST_HELD_OUT // 2 or (inside := folds == fold).all():
+                break
+            classifiers = self._fit(~inside)
+            for places in inside.nonzero()[:_MOST_HELD_OUT, 0].split(_BATCH):
+                vectors = self._vectors[places]
+                others = (vectors @ self._vectors.T).masked_fill_(inside, -2)
+                similarities, nearest = others.topk(min(self.nearest, int((~inside).sum())))
+                closest += similarities[:, 0].tolist()
+                guessed = {field: classifier.probabilities(vectors) for field, classifier in classifiers.items()}
+                for row, place in enumerate(places.tolist()):
+                    own = {field: each[row] for field, each in guessed.items()}
+                    held.append((keys[place], HeldOut(self._solved[place], nearest[row].tolist(), own)))
+        if not held:
+            return [], 2.0
+        low, high = torch.tensor(closest).quantile(torch.tensor([0.25, 0.75])).tolist()
+        return [row for _, row in sorted(held, key=lambda one: one[0])], low - 1.5 * (high - low)  # Tukey's fence
+
+    def _varied(self, fields: list[OutputField]) -> list[int]:
+        """Examples that are far apart, and that between them leave each optional field empty."""
+        solved = self._solved[: 10 * _MOST_HELD_OUT]
+        vectors = self._vectors[: len(solved)]
+        empty = [[field for field in fields if field.pick(example.output) is None] for example in solved]
+        usable = torch.tensor([len(one.prompt) + len(one.answer) <= _SHARED_CHARS // 4 for one in solved])
+        likeness, shown_empty, chosen = torch.zeros(len(solved)), Counter[OutputField](), list[int]()
+        while len(chosen) < _SHARED and usable.any():
+            gain = torch.tensor([sum(0.5 ** shown_empty[field] for field in own) for own in empty])
+            chosen.append(place := int((gain / 2 - likeness).masked_fill(~usable, -9).argmax()))
+            usable[place] = False
+            shown_empty.update(empty[place])
+            likeness = likeness.maximum(vectors @ vectors[place])
+        return chosen
+
+
+def _pairs(examples: list[Example]) -> list[tuple[str, str]]:
+    return [(example.prompt, example.answer) for example in examples]
