@@ -61,7 +61,7 @@ class Ollama(BySchema):
         try:
             reply = await self.http.post("/api/chat" if is_chat else "/api/generate", body | _WHOLE_PROMPT)
         except RowError as error:
-            if "context" not in str(error):
+            if "exceeds" not in str(error):
                 raise
             raise RowError(
                 f"The prompt is too long for the context that Ollama gives this model. {error}. "
