@@ -23,7 +23,8 @@ class Ollama(BySchema):
     window = 4
 
     async def describe(self, thorough: bool) -> Json:
-        tag = next((tag for tag in (await self.http.get("/api/tags"))["models"] if tag["name"] == self.model), {})
+        tags = (await self.http.get("/api/tags"))["models"]
+        tag: Json = next((tag for tag in tags if tag["name"] == self.model), {})
         self.forwards = bool(tag.get("remote_host"))
         return {"digest": tag.get("digest")} | ({"version": await self._version()} if thorough else {})
 
@@ -49,7 +50,7 @@ class Ollama(BySchema):
         sampling, is_chat = request.sampling, request.prompt.turns is not None
         # What is left out comes from the model's own defaults.
         options = {"top_k": max(sampling.top_k, 0), "min_p": sampling.min_p, "repeat_penalty": 1.0}
-        body = {"model": self.model, "think": False, "options": settings(sampling, "num_predict") | options}
+        body: Json = {"model": self.model, "think": False, "options": settings(sampling, "num_predict") | options}
         if is_chat:
             body["messages"] = await self.prompts.messages(request.prompt)
         else:
@@ -69,7 +70,7 @@ class Ollama(BySchema):
             ) from None
         text = text_of(reply["message"]["content"] if is_chat else reply["response"])
         steps = [read_step(score) for score in reply.get("logprobs") or ()]
-        tokens = await asyncio.to_thread(rescore, text, steps, schema and schema.document) if steps else None
+        tokens = await asyncio.to_thread(rescore, text, steps, body.get("format")) if steps else None
         return Answer(text, _FINISHES[reply["done_reason"]], tokens)
 
     async def _version(self) -> str:

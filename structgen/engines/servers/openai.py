@@ -69,7 +69,8 @@ class OpenAI(BySchema):
         if not (steps := [read_step(score) for score in (choice.get("logprobs") or {}).get("content") or ()]):
             return answer
         # Where the server has applied the mask already, doing so again changes next to nothing.
-        return answer._replace(tokens=await asyncio.to_thread(rescore, answer.text, steps, schema and schema.document))
+        tokens = await asyncio.to_thread(rescore, answer.text, steps, schema.document if schema else None)
+        return answer._replace(tokens=tokens)
 
     def _scores(self, request: Request) -> bool:
         """Above temperature 0, the server may have scaled its log-probabilities."""
