@@ -100,7 +100,8 @@ def test_a_seed_is_taken_and_repeats_where_that_is_promised(engine, kind):
     seeds = [{"temperature": 3.0, "max_new_tokens": 6, "sampling_seed": seed} for seed in (1, 1, 2)]
     first, again, other = (answer.text for answer in continuations(engine, STORY, *seeds))
     assert first != other
-    if kind in ("local", "llama"):  # SGLang needs its deterministic mode for this, which has no CPU backend.
+    # SGLang needs its deterministic mode for this, which has no CPU backend. llama.cpp's sums vary with the batch.
+    if kind == "local":
         assert first == again
 
 
@@ -196,7 +197,18 @@ def cpu_share():
     return (time.process_time() - before) / 0.5
 
 
-@pytest.mark.parametrize("kind", [LLAMA, *SGLANG], indirect=True)
+@pytest.mark.parametrize("kind", [LLAMA], indirect=True)
+def test_rescored_confidence_agrees_with_the_built_in_engine(engine, local_engine):
+    # The model expects a digit after these, so the allowed tokens are among those that the server lists.
+    rows = ["My lucky number is ", "She was born in 19"]
+    sampling = GREEDY | {"regex": "[1-5][0-9]"}
+    ours, theirs = (table(one, rows, None, sampling=sampling, chat=False) for one in (local_engine, engine))
+    for one, other in zip(ours, theirs, strict=True):
+        assert one["output"] == other["output"]
+        assert other["confidence"]["output"] == pytest.approx(one["confidence"]["output"], rel=0.05)
+
+
+@pytest.mark.parametrize("kind", SGLANG, indirect=True)
 def test_confidence_agrees_with_the_built_in_engine(engine, local_engine):
     # Nothing is forced in these, and the model has one token for each digit, so tokens and masks agree.
     rows = ["In which year did Columbus sail?", "Name a number.", "1, 2, 3,"]

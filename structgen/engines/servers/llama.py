@@ -57,9 +57,12 @@ class Llama(Dialect):
         self.http.canary = ("/completion", {"model": self.model, "prompt": HELLO.text, "n_predict": 1})
 
     def notes(self, request: Request) -> list[str]:
-        if request.sampling.frequency_penalty or request.sampling.presence_penalty:
-            return ["llama-server applies the penalties to the last 64 tokens, which may include the prompt's."]
-        return []
+        sampling, notes = request.sampling, []
+        if sampling.frequency_penalty or sampling.presence_penalty:
+            notes.append("llama-server applies the penalties to the last 64 tokens, which may include the prompt's.")
+        if sampling.sampling_seed is not None and not sampling.greedy:
+            notes.append("llama-server takes the seed, but its answers also vary with the rows that share a batch.")
+        return notes
 
     async def tokens_left(self, prompt: Prompt) -> int:
         return self._context - len(await self._encode(prompt)) - 1

@@ -62,6 +62,7 @@ def test_llama_server_takes_every_schemas_grammar_and_walks_to_valid_text(walker
 def test_llama_server_takes_the_patterns_that_need_rewriting(walker, pattern):
     texts = walks(walker, compile_pattern(pattern), 4)
     assert texts
+    assert texts == walks(walker, compile_pattern(pattern), 4)  # The seeds reach the server.
     assert all(re.fullmatch(pattern, text) for text in texts)
 
 
