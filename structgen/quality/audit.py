@@ -35,7 +35,7 @@ class Range(NamedTuple):
 
 
 class Orders:
-    """A run's two orders. `sureness` is each position's least confidence: negative if it failed, NaN if unfinished."""
+    """A run's two orders. `sureness` ranks each position's record: negative if it failed, NaN if it is unfinished."""
 
     def __init__(self, sureness: NDArray[np.float64], seed: int) -> None:
         self.sureness = sureness

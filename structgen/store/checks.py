@@ -60,7 +60,7 @@ class Checks:
             self._run.set(review=json.dumps({"sample_begun": True}))
 
     def sureness(self) -> NDArray[np.float64]:
-        """Each position's least confidence, or NaN where there is no record yet."""
+        """The `sureness` of each position's record, or NaN where there is no record yet."""
         with self._database.read() as connection:
             query = "SELECT position, sureness FROM records WHERE run = ?"
             found = np.fromiter(connection.execute(query, (self._run.number,)), [("at", np.intp), ("sure", float)])
