@@ -43,15 +43,19 @@ def score_tables(scores: Scores, earlier: Scores | None = None) -> dict[str, Any
         [name, _share(matched, wanted), f"{given - matched:,}"]
         for name, (matched, wanted, given) in scores.items().items()
     ]
-    confused = [
-        [name, as_text(gold) or "empty", as_text(answer) or "empty", f"{count:,}"]
-        for name, mistakes in scores.confusions().items()
-        for gold, answer, count in mistakes
+    confusions = [
+        {
+            "head": [f"Right {name}", "Taken for", "Rows"],
+            "rows": [
+                [as_text(gold) or "empty", as_text(answer) or "empty", f"{count:,}"] for gold, answer, count in pairs
+            ],
+        }
+        for name, pairs in scores.confusions().items()
     ]
     tables = [
         {"head": ["Field", "This run", "The checked run"] if earlier else ["Field", "Right"], "rows": right},
         {"head": ["List", "Items found", "Wrong or extra"], "rows": items},
-        {"head": ["Confused in", "Right answer", "The model said", "Rows"], "rows": confused},
+        *confusions,
     ]
     return {"tables": [table for table in tables if table["rows"]], "notes": scores.notes(), "plot": scores.svg()}
 

@@ -66,7 +66,7 @@ def test_compile_takes_json_schema_as_an_object(client):
         ({"sampling": "hot"}, '"sampling" must be an object or a list'),
         ({"examples": "examples.csv"}, '"examples" must be a list'),
         ({"schema": "class A(BaseModel):\n    a: int"}, "needs a prompt"),
-        ({"schema": "import os\nclass A(BaseModel):\n    a: int", "prompt": "{{name}}"}, "Line 1"),
+        ({"schema": "class A(BaseModel):\n    a: Strr", "prompt": "{{name}}"}, "Line 2"),
         ({"prompt": "{{nmae}}"}, "nmae"),
         ({"sampling": {"temprature": 1}}, "temprature"),
         ({"sampling": {"max_new_tokens": 513}}, "512"),

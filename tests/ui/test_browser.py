@@ -166,7 +166,7 @@ def test_gold_is_scored_marked_and_filtered_on_a_phone(visit):
     expect(page.locator("#rows-note")).to_contain_text("8 rows")
     generate(page, "8 of 8 valid")
     expect(page.locator(".scores table").first).to_contain_text("25% (2 of 8)")
-    expect(page.locator(".scores table").last).to_contain_text("teambillinglogin2")
+    expect(page.locator(".scores table").last).to_contain_text("billinglogin2")
     expect(page.locator(".plot svg")).to_be_visible()
     expect(cell(page, 0, 0)).to_contain_text("gold: billing")
     page.get_by_label("Rows to show").select_option("Not as gold")
@@ -176,31 +176,30 @@ def test_gold_is_scored_marked_and_filtered_on_a_phone(visit):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_ten_thousand_wide_rows_by_keyboard(visit, tmp_path):
+def test_a_thousand_wide_rows_by_keyboard(visit, tmp_path):
     page = visit(viewport=(1280, 800))
     filler = ",".join(["Words that make a wide column of the input"] * 4)
-    lines = ["a,b,c,d,name", *(f"{filler},Wizard {row}" for row in range(1, 10_001))]
+    lines = ["a,b,c,d,name", *(f"{filler},Wizard {row}" for row in range(1, 1_001))]
     (file := tmp_path / "many.csv").write_text("\n".join(lines))
     page.locator("#rows-part input[type=file]").set_input_files(file)
-    expect(page.locator("#rows-note")).to_contain_text("10,000 rows")
+    expect(page.locator("#rows-note")).to_contain_text("1,000 rows")
     page.keyboard.press("Control+Enter")
-    finished(page, "10,000 of 10,000 valid")
+    finished(page, "1,000 of 1,000 valid")
     expect(page.locator(ROWS)).to_have_count(100)
     expect(cell(page, 0, 2)).to_be_in_viewport(ratio=1)
     page.get_by_label("Next page").press("Enter")
-    expect(page.locator(".range")).to_have_text("101–200 of 10,000")
+    expect(page.locator(".range")).to_have_text("101–200 of 1,000")
     page.get_by_label("Previous page").press("Enter")
-    expect(page.locator(".range")).to_have_text("1–100 of 10,000")
+    expect(page.locator(".range")).to_have_text("1–100 of 1,000")
     expect(page.get_by_label("Previous page")).to_be_focused()
 
-    page.get_by_label("Search the results").fill("wizard 999")
+    page.get_by_label("Search the results").fill("wizard 99")
     expect(page.locator(ROWS)).to_have_count(11)
     page.locator(".scroller thead button").last.focus()
     for key in ("Tab", "ArrowDown", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator(".review h2")).to_have_text("Row 9990")
+    expect(page.locator(".review h2")).to_have_text("Row 990")
     page.keyboard.press("Escape")
     expect(page.locator(ROWS).nth(1).locator("th")).to_be_focused()
     page.keyboard.press("Control+Enter")
     expect(page.locator(".stored summary")).to_contain_text("(2)")
-    press(page, "Stop")

@@ -44,7 +44,7 @@ async function follow(reply) {
   drawSummary(info);
   drawStoredRuns();
   offerComparisons();
-  if (info && stateOf(info) !== drawnState) {
+  if (info && stateOf(info) !== drawnState && !dialog.open) {
     drawnState = stateOf(info);
     await refreshTable();
     await refreshAccuracy();
