@@ -10,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from structgen.errors import InputError, blame
+from structgen.errors import InputError, LimitError, blame
 from structgen.job import Job
+from structgen.job.examples import MAX_EXAMPLES
 from structgen.prompt.template import Template
 from structgen.recipe import Recipe, read_recipe
 from structgen.records import Row
@@ -86,21 +87,30 @@ class Editor:
         files = "\n".join(str(self._scratch.find(path)) for path in paths)
         return {"upload": files, "sheet": "", "header_row": "", "split": ""}
 
-    def attach_examples(self, form: Form, path: object) -> dict[str, str]:
-        """The form's changes for an uploaded table of examples, which joins those that there are."""
+    def attach_examples(self, form: Form, path: object) -> tuple[dict[str, str], list[str]]:
+        """The form's changes for an uploaded table that joins its examples, and the notes on how it was read."""
         table = open_table(self._scratch.find(path), self.limits)
         with suppress(InputError):  # The schema may be written after its examples are attached.
             schema = form.schema_text()
             table = label_results(table, output_fields(None if schema is None else load_schema(schema)))
-        earlier = self.examples(form)
-        known = set(map(_filled_cells, earlier))
-        return self.place_examples(earlier + [row for row in table if not known or _filled_cells(row) not in known])
+        examples = self.examples(form)
+        known = set(map(_filled_cells, examples))
+        examples += islice((row for row in table if _filled_cells(row) not in known), MAX_EXAMPLES + 1)
+        if len(examples) > MAX_EXAMPLES:
+            raise LimitError(f"That makes more than {MAX_EXAMPLES:,} examples. Attach a random sample of them.")
+        return self.place_examples(examples, form), table.notes
 
-    def place_examples(self, examples: list[Row]) -> dict[str, str]:
+    def place_examples(self, examples: list[Row], form: Form) -> dict[str, str]:
         """The form's changes that make these all of its examples."""
         if len(examples) <= _BOX_ROWS and len(text := json_lines(examples)) <= _BOX_CHARS:
             return {"examples": text, "examples_file": ""}
-        return {"examples": "", "examples_file": self._write("examples.jsonl", examples)}
+        # What was typed stays in the box, since the browser keeps that and the server's files do not last.
+        typed = set(map(_filled_cells, parse_examples(form.examples, self.limits)))
+        box: list[Row] = []
+        file: list[Row] = []
+        for example in examples:
+            (box if typed and _filled_cells(example) in typed else file).append(example)
+        return {"examples": json_lines(box), "examples_file": self._write("examples.jsonl", file) if file else ""}
 
     def read_recipe(self, path: object) -> Recipe:
         return read_recipe(self._scratch.find(path), self.limits)
@@ -108,7 +118,7 @@ class Editor:
     def open_recipe(self, recipe: Recipe, current: Form) -> Form:
         """The recipe as a form. One with no rows of its own keeps the current rows, if they fit it."""
         job = self._job_without_examples(recipe)
-        changes = self.place_examples(recipe.examples)
+        changes = self.place_examples(recipe.examples, Form())
         if recipe.rows:
             changes |= self._place_rows(recipe.rows)
         elif recipe.count is None:

@@ -41,8 +41,8 @@ class FormEvents:
         page = self._page
         return [*page.form, page.revision, page.opened, page.link, *page.notes.values()]
 
-    def with_examples(self, examples: list[Row]) -> Updates:
-        return self._fill(self._editor.place_examples(examples))
+    def with_examples(self, form: Form, examples: list[Row]) -> Updates:
+        return self._fill(self._editor.place_examples(examples, form))
 
     def connect(self, blocks: gr.Blocks) -> None:
         page, form = self._page, self._page.form
@@ -56,7 +56,7 @@ class FormEvents:
         self._edit(page.save_script.click, None, self._save_script)
         self._edit(page.upload.upload, "rows", self._upload, page.upload)
         self._edit(page.remove_file.click, "rows", lambda *_: self._fill(self._editor.upload([])))
-        self._edit(page.upload_examples.upload, "examples", self._attach, page.upload_examples)
+        self._edit(page.upload_examples.upload, "attach", self._attach, page.upload_examples)
         self._edit(page.remove_examples.click, "examples", lambda *_: self._fill({"examples_file": ""}))
 
         shown = [page.as_read, page.attached, page.columns_view, page.compiled, page.preview, page.code]
@@ -139,7 +139,8 @@ class FormEvents:
         return self._fill(self._editor.upload(list(map(_path, files if isinstance(files, list) else [files]))))
 
     def _attach(self, form: Form, file: Any, _: gr.Request) -> Updates:
-        return self._fill(self._editor.attach_examples(form, _path(file)))
+        changes, remarks = self._editor.attach_examples(form, _path(file))
+        return self._fill(changes) | {self._page.notes["attach"]: "".join(notes.line(text, "warning") for text in remarks)}
 
     def _fill(self, changes: Mapping[str, str]) -> Updates:
         updates = {self._page.inputs[name]: notes.printable(value) for name, value in changes.items()}

@@ -94,11 +94,12 @@ def _check_job(feedback: Feedback, form: Form, editor: Editor, host: EngineHost,
         return
     head = job.prepare(feedback.rows.table.head(CHECKED_ROWS)).head(CHECKED_ROWS)
     job.check(head)
-    # What holds for the first attached examples, such as having one label, need not hold for all.
-    unsure = {*feedback.errors, "examples"} if feedback.attached else set(feedback.errors)
+    hidden = {*feedback.errors, "schema"}  # The schema's notes come from its model, whatever else is wrong.
+    if feedback.attached:
+        hidden.add("examples")  # What holds for the first ones, such as having one label, need not hold for all.
     if "schema" in feedback.errors:
-        unsure.add("rows")  # No gold column matches a field of a schema that was taken out.
-    feedback.warnings = [(part, text) for part, text in job.notes(head) if part not in unsure]
+        hidden.add("rows")  # No gold column matches a field of a schema that was taken out.
+    feedback.warnings = [(part, text) for part, text in job.notes(head) if part not in hidden]
     if not feedback.errors:
         feedback.recipe = recipe
         size = recipe.count or feedback.rows.size

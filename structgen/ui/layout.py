@@ -152,6 +152,7 @@ class Page:
             with gr.Row():
                 self.upload_examples = gr.UploadButton("Attach examples", size="sm", elem_id="upload-examples")
                 self.remove_examples = gr.Button("Remove attached examples", size="sm", elem_id="remove-examples")
+            self._note("attach")
             info = "Left empty, every row is shown all the examples if they fit, and otherwise those most like it"
             self._line("nearest", "Nearest examples for each row", info=info, placeholder="Automatic")
 

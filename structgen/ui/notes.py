@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from structgen.compiler import Constraint
 from structgen.prompt.template import cell_text
 from structgen.recipe.offer import prompt_columns
-from structgen.schema import unenforced_rules
+from structgen.schema import schema_notes, unenforced_rules
 from structgen.tables import Table
 from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
@@ -60,9 +60,8 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
             "The whole answer matches this regex." if form.regex else "With no regex, any text goes."
         )
     for part, text in feedback.warnings:
-        if (warning := line(text, "warning")) not in notes[part]:
-            notes[part] += warning
-            notes[None] += line(f"{_FOLDED[part]}: {text}", "warning") if part in _FOLDED else ""
+        notes[part] += line(text, "warning")
+        notes[None] += line(f"{_FOLDED[part]}: {text}", "warning") if part in _FOLDED else ""
     for part, message in feedback.errors.items():
         notes |= for_error(part, message, form)
     if feedback.offer:
@@ -126,7 +125,7 @@ def _rules(model: type[BaseModel], constraint: Constraint) -> str:
         if not (rule["field"] in quoted and rule["rule"].startswith("quotes "))
     ]
     dropped = unenforced_rules(model)
-    html = "".join(line(rule, "warning") for rule in dropped)
+    html = "".join(line(note, "warning") for note in schema_notes(model))
     if quoted:
         html += line(f"{_some(quoted)} must be copied from the row.", "" if dropped else "good")
     if checked_after:

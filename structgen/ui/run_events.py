@@ -43,9 +43,9 @@ class RunEvents:
         def keep(event: gr.EventData, *values: Any) -> Updates:
             try:
                 question = read_question(event._data)
-                existing = self._editor.examples(Form.of(values))
-                merged = viewer.open(question).review.examples(existing, question.positions)
-                updates = form_events.with_examples(merged.rows) if merged.added or merged.replaced else {}
+                form = Form.of(values)
+                merged = viewer.open(question).review.examples(self._editor.examples(form), question.positions)
+                updates = form_events.with_examples(form, merged.rows) if merged.added or merged.replaced else {}
                 return updates | self._report(kept=merged.note)
             except Exception as error:
                 return self._report(fault=str(explain(error)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from structgen.errors import InputError
+from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.run.host import EngineHost
@@ -176,13 +177,14 @@ def test_documents_are_split_as_the_form_says(editor, uploaded):
 
 def test_many_examples_stay_in_a_file_and_a_keystroke_reads_only_the_first(editor, ready, check, uploaded):
     lines = "".join(f"Message {number},{'billing' if number < 500 else 'login'}\n" for number in range(1_000))
-    form = ready("support-tickets", examples="")
-    form = form.model_copy(update=editor.attach_examples(form, uploaded("solved.csv", f"message,team\n{lines}")))
-    assert len(form.model_dump_json()) < 2_000
-    assert len(editor.recipe(form).examples) == 1_000
+    typed = ready("support-tickets")
+    changes, _ = editor.attach_examples(typed, uploaded("solved.csv", f"message,team\n{lines}"))
+    form = typed.model_copy(update=changes)
+    assert form.examples == typed.examples
+    assert len(Job.from_recipe(editor.recipe(form)).examples) == 1_004
     feedback = check(form)
     assert (feedback.errors, feedback.warnings) == ({}, [])
-    assert len(feedback.recipe.examples) == CHECKED_ROWS
+    assert len(feedback.recipe.examples) == 4 + CHECKED_ROWS
     assert "1,000 examples attached" in notes.attached(feedback, form)
 
     question = {"about": "choices", "form": form.model_dump(), "table": "examples", "column": "team"}
@@ -193,7 +195,7 @@ def test_attaching_a_file_twice_adds_its_examples_once(editor, ready, uploaded):
     file = uploaded("solved.csv", "message,gold_team\nWhere is my parcel?,delivery\n")
     form = ready("support-tickets")
     for _ in range(2):
-        form = form.model_copy(update=editor.attach_examples(form, file))
+        form = form.model_copy(update=editor.attach_examples(form, file)[0])
         assert (len(editor.examples(form)), form.examples_file) == (5, "")
 
 
