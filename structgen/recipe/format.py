@@ -93,10 +93,10 @@ def read_recipe(path: Path, limits: Limits) -> Recipe:
     return parse_recipe(read_source(path, "recipe", limits), path.name)
 
 
-def read_source(path: Path, kind: str, limits: Limits | None = None) -> str:
+def read_source(path: Path, kind: str, limits: Limits) -> str:
     """The text of a recipe or schema, from a file or a pipe, in whatever encoding an editor saved it."""
     path = path.expanduser()
-    megabytes = (limits or Limits()).max_upload_mb
+    megabytes = limits.max_upload_mb
     try:
         with path.open("rb") as file:
             data = file.read((megabytes << 20) + 1)

@@ -140,7 +140,9 @@ class FormEvents:
 
     def _attach(self, form: Form, file: Any, _: gr.Request) -> Updates:
         changes, remarks = self._editor.attach_examples(form, _path(file))
-        return self._fill(changes) | {self._page.notes["attach"]: "".join(notes.line(text, "warning") for text in remarks)}
+        return self._fill(changes) | {
+            self._page.notes["attach"]: "".join(notes.line(text, "warning") for text in remarks)
+        }
 
     def _fill(self, changes: Mapping[str, str]) -> Updates:
         updates = {self._page.inputs[name]: notes.printable(value) for name, value in changes.items()}

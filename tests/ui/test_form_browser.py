@@ -33,7 +33,7 @@ def retype(page, selector, text):
 
 def type_prompt(page, text):
     """Ends when the server has seen the text, which is after the browser has kept it."""
-    retype(page, PROMPT, f"{text} {{{{{text}}}}}")
+    page.locator(PROMPT).fill(f"{text} {{{{{text}}}}}")
     expect(page.locator("#prompt-note .error")).to_contain_text(f"{{{{{text}}}}}")
 
 
