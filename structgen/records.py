@@ -1,6 +1,7 @@
 """The shapes of data that every layer shares."""
 
 import hashlib
+import math
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 Row = dict[str, Any]
@@ -68,10 +69,11 @@ class OutputField(NamedTuple):
 
 
 def sureness(record: Record) -> float:
-    """The least confidence of a record's fields. Failed rows rank below all others, and rows with none above."""
+    """The product of a record's confidences. Failed rows rank below all others, and rows with none above."""
     if record["status"] != "valid":
         return -1
-    return min((value for value in record["confidence"].values() if value is not None), default=2)
+    known = [value for value in record["confidence"].values() if value is not None]
+    return math.prod(known) if known else 2
 
 
 def column_key(name: object) -> str:

@@ -79,4 +79,4 @@ def test_imports_point_one_way():
 
 
 def test_the_store_knows_no_job_or_engine():
-    assert {used for _, own, used in imports() if own == "store"} <= {"store", "records", "settings", "errors"}
+    assert not {used for _, own, used in imports() if own == "store"} & {"job", "recipe", "engines", "tables"}

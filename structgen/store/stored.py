@@ -39,6 +39,10 @@ class RunInfo(NamedTuple):
 def run_infos(database: Database, where: str, *values: Any) -> list[RunInfo]:
     """The latest first."""
     with database.read() as connection:
+        claimed = connection.execute(f"SELECT id FROM runs WHERE claimed AND {where}", values).fetchall()
+    # Asked before the counts are read, so that a run that is reported as ended has all its rows.
+    lapsed = {run_id for (run_id,) in claimed if not Claim(database, run_id).is_taken()}
+    with database.read() as connection:
         found = connection.execute(
             "SELECT id, label, preview, model, created, updated, total, done, valid, "
             "(SELECT count(*) FROM checks WHERE run = number), error, rate, revision, finished, claimed "
@@ -46,8 +50,8 @@ def run_infos(database: Database, where: str, *values: Any) -> list[RunInfo]:
             values,
         ).fetchall()
     return [
-        RunInfo._make((*run, bool(finished), bool(claimed) and Claim(database, run[0]).is_taken()))
-        for *run, finished, claimed in found
+        RunInfo._make((*run, bool(finished), bool(is_claimed) and run[0] not in lapsed))
+        for *run, finished, is_claimed in found
     ]
 
 

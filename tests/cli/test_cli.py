@@ -4,11 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from structgen.cli import main
 from structgen.engines.base import Answer
-from structgen.errors import EngineError
+from structgen.errors import EngineError, RowError
 from structgen.run import host
 from tests.conftest import SMALL_MODEL
 from tests.support.fake import FakeEngine
@@ -144,3 +145,59 @@ def test_imports_stay_light(code, absent):
     code += f"; import sys; print([name for name in {absent.split()} if name in sys.modules])"
     done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.stdout == "[]\n"
+
+
+def test_standard_input_and_output_with_a_limit(tmp_path):
+    command = [sys.executable, "-m", "tests.support.slow_cli", tmp_path / "log", "run", "-", "--limit", "2"]
+    command += ["--schema", tmp_path / "schema.py", "--prompt", PROMPT, "-o", "-", "--format", "csv"]
+    done = subprocess.run(
+        command, input=b"name,id\nAnn,1\nBo,2\nCy,3\n", cwd=Path(__file__).parents[2], capture_output=True
+    )
+    assert [line.split(",")[3] for line in done.stdout.decode("utf-8-sig").splitlines()] == ["age", "3", "2"]
+
+
+def test_a_folder_is_split_and_a_damaged_file_fails_alone(serve, capsys):
+    Path("texts").mkdir()
+    Path("texts/a.txt").write_text("One two three.\n\nFour five six.")
+    Path("texts/b.pdf").write_text("not a PDF")
+    serve()
+    assert main(["run", "texts", *JOB[2:], "--prompt", "{{text}}", "--split", "3"]) == 1
+    assert [(one["input"]["file"], one["status"]) for one in records()] == [("a.txt", "valid")] * 2 + [
+        ("b.pdf", "error")
+    ]
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_a_row_that_is_too_long_suggests_splitting(monkeypatch, capsys):
+    def reply(request):
+        raise RowError("Too long.")
+
+    engine = FakeEngine(reply)
+    engine.tokens_left = lambda prompt: -1
+    monkeypatch.setattr(host, "start_engine", lambda *_: engine)
+    assert main(JOB) == 1
+    assert "--split WORDS" in capsys.readouterr().err
+
+
+def test_a_sheets_number_reaches_the_prompt_as_it_is_shown(serve):
+    book = openpyxl.Workbook()
+    book.create_sheet("Rates").append(["name"])
+    book["Rates"].cell(2, 1, 0.15).number_format = "0%"
+    book.save("in.xlsx")
+    requests = serve()
+    assert main(["run", "in.xlsx", *JOB[2:], "--sheet", "Rates", "--header-row", "1"]) == 0
+    assert (asked(requests[0]), records()[0]["input"]) == ("15%", {"name": 0.15})
+
+
+def test_invented_rows_say_how_many_are_distinct(serve, capsys):
+    serve(lambda request: '{"name": "Ann", "age": 1}')
+    assert main(["run", *JOB[2:], "--prompt", "Invent someone.", "--count", "3", "--unique", "name"]) == 1
+    assert "1 distinct rows; 2 more could not be had" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("flags", "hinted"), [([], True), (["--temperature", "1"], False)])
+def test_classifying_at_the_default_temperature_gets_a_hint(serve, capsys, flags, hinted):
+    Path("schema.py").write_text(SOURCE + "    adult: bool = True\n")
+    serve()
+    main(JOB + flags)
+    assert ("add --temperature 0" in capsys.readouterr().err) == hinted

@@ -233,3 +233,56 @@ def test_bad_examples(example, message):
     error = refusal(schema=Shop, examples=[example])
     assert message in str(error)
     assert error.part == "examples"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "warning"),
+    [
+        ("Describe someone.", "never uses the row"),
+        ("{{name}} of {{city}", '"{{city}"'),
+        ("{{name}} of {city}}", '"{city}}"'),
+        ("{{name}} of {{city", '"{{city"'),
+        ('{{name}} as {"a": {"b": 1}} or {{"a": 1}} or {}', None),
+    ],
+)
+def test_a_doubtful_prompt_gets_a_warning(prompt, warning, caplog):
+    with FakeEngine(lambda request: "text") as engine:
+        structgen.generate(["Ann"], None, prompt, engine=engine)
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("examples", [None, [{"name": "Cy", "gold_name": "Cy", "gold_age": 2}]])
+def test_the_system_prompt_comes_first_and_once(examples):
+    (request,) = requests(system="Be brief.", examples=examples)
+    assert [role for role, _ in request.prompt.turns].count("system") == 1
+    assert request.prompt.transcript.startswith("[system]\nBe brief.")
+    assert "raw mode off" in str(refusal(system="Be brief.", chat=False))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"rows": ["a", "\ud83d"]},
+        {"prompt": "{{name}}\ud83d"},
+        {"system": "\ud83d"},
+        {"sampling": {"stop": "\ud83d"}},
+        {"examples": [{"name": "a", "gold_name": "\ud83d", "gold_age": 1}]},
+    ],
+    ids=range(5),
+)
+def test_a_lone_surrogate_is_refused_where_it_comes_in(given):
+    assert "ud83d" in str(refusal(**given)).lower()
+
+
+def test_labels_may_be_in_either_kind_of_column_and_unlabelled_rows_are_named(caplog):
+    class Aged(BaseModel):
+        age: int
+
+    examples = [{"name": "Al", "gold_age": "2"}, {"name": "Bea", "age": "1,200"}, {"name": "Cy"}]
+    with FakeEngine(person) as engine:
+        structgen.generate(["Di"], Aged, PROMPT, examples=examples, engine=engine)
+    assert {text for role, text in engine.requests[0].prompt.turns if role == "assistant"} == {
+        '{"age": 2}',
+        '{"age": 1200}',
+    }
+    assert "1 of the examples have no answer" in caplog.text
