@@ -51,6 +51,7 @@ def run_part(child: Child, count: int, budget: int, seed: int) -> Part:
 
 
 def measure(child: Child, count: int, budget: int) -> None:
+    default = child.grammars.budget
     run_part(child, 4, budget, seed=0)  # The first requests load code.
     print("| Part | Rows/s | Valid | Flushes | Peak MB in each quarter |\n| --- | --- | --- | --- | --- |")
     seconds = {True: 0.0, False: 0.0}
@@ -62,6 +63,7 @@ def measure(child: Child, count: int, budget: int) -> None:
             f"| {name} | {count / part.seconds:.2f} | {part.valid} of {count} | {part.flushes} | {peaks} |", flush=True
         )
     print(f"\nFlushing costs {1 - seconds[False] / seconds[True]:.1%} of rows/s.")
+    print(f"The default budget here is {default / 1e6:,.0f} MB, so its flushes are {default / budget:.0f} times rarer.")
 
 
 def main() -> None:

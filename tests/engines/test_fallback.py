@@ -11,6 +11,7 @@ from structgen.ui.server import serve
 from tests.conftest import SMALL_MODEL
 from tests.support.machines import assume_compilers, install_driver, install_sglang
 from tests.support.sglang import free_port
+from tests.ui.site import Visitor
 
 CAUSE = "RuntimeError: no kernel image is available"
 NAMES = ["Hermione Granger", "Ron Weasley"]
@@ -39,9 +40,11 @@ def test_the_command_line_fills_the_table_and_says_why(tmp_path, capsys):
     assert CAUSE in capsys.readouterr().err
 
 
-def test_the_page_fills_the_table_and_says_why(monkeypatch, caplog):
+def test_the_page_fills_the_table_and_says_why(monkeypatch):
     monkeypatch.setenv("STRUCTGEN_PORT", str(free_port()))
     with serve(load_settings()) as url:
         records = Client(url, verbose=False, analytics_enabled=False).predict(NAMES, api_name="/generate")
+        engine_line = Visitor(url).call("engine", "engine", {"restart": False})
     assert [record["status"] for record in records] == ["valid", "valid"]
-    assert CAUSE in caplog.text
+    assert (engine_line["name"], bool(engine_line["device"])) == ("local", True)
+    assert CAUSE in engine_line["message"]
