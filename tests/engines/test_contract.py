@@ -200,7 +200,7 @@ def cpu_share():
 @pytest.mark.parametrize("kind", [LLAMA], indirect=True)
 def test_rescored_confidence_agrees_with_the_built_in_engine(engine, local_engine):
     # The model expects a digit after these, so the allowed tokens are among those that the server lists.
-    rows = ["My lucky number is ", "She was born in 19"]
+    rows = ["He died in 18", "She was born in 19"]
     sampling = GREEDY | {"regex": "[1-5][0-9]"}
     ours, theirs = (table(one, rows, None, sampling=sampling, chat=False) for one in (local_engine, engine))
     for one, other in zip(ours, theirs, strict=True):
