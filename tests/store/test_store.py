@@ -1,6 +1,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,8 +11,8 @@ from structgen.job import Job
 from structgen.settings import Limits
 from structgen.tables import as_table
 from tests.support.fake import FakeEngine
-from tests.support.jobs import person
-from tests.support.service import SAMPLED, do
+from tests.support.jobs import asked, person
+from tests.support.service import SAMPLED, do, ended, server
 
 
 def long_names(mark, count):
@@ -62,6 +63,26 @@ def test_a_damaged_store_is_reported_and_left_alone(store, home, damage):
         do()
     store.close()
     assert (home / "runs.sqlite").read_bytes() == data
+
+
+def test_format_2_opens_whole_and_resumes(store, home):
+    with closing(sqlite3.connect(home / "runs.sqlite")) as connection:
+        connection.executescript((Path(__file__).parent / "store-2.sql").read_text(encoding="utf-8"))
+    (info,) = store.runs()
+    with server(engine := FakeEngine(person)) as service:
+        assert ended(service.resume(info.id, "")).error is None
+    assert [asked(request) for request in engine.requests] == ["Dies"]
+    assert [one.age for one in structgen.open_run(info.id).objects()] == [3, 40, 4]
+
+
+def test_a_run_with_checks_is_never_evicted(store):
+    limits = Limits(max_store_mb=1)
+    do(label="checked", limits=limits)
+    result = structgen.open_run(store.runs()[0].id)
+    result.check(result.records()[0], {})
+    for label in "abcd":
+        do(names=long_names(label, 12), label=label, limits=limits)
+    assert {info.label for info in store.runs()} == {"checked", "c", "d"}
 
 
 def test_a_newer_format_is_refused(store, home):
