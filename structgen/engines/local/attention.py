@@ -134,11 +134,12 @@ def attend(
         """[queries, heads, size], and the log of each softmax's denominator, by which parts are merged."""
         # The heads that share a key head become more queries of it, so that no key is copied per head.
         asked = queries.index_select(0, block.queries.flatten()).unflatten(0, block.queries.shape)
-        entries = step.cache.read(module, block.slots).to(query.dtype).transpose(1, 2)
+        asked = asked.transpose(1, 2).contiguous().flatten(2, 3)
+        # The products are faster with each head's keys side by side, which for a prefix is worth a copy of its own.
+        entries = step.cache.read(module, block.slots).transpose(1, 2)
+        entries = entries.to(query.dtype, memory_format=torch.contiguous_format, copy=not block.causal)
         mask = block.mask(sliding_window, groups, query.dtype)
-        parts = _attention(
-            asked.transpose(1, 2).flatten(2, 3), entries[..., :size], entries[..., size:], mask, scaling, softcap
-        )
+        parts = _attention(asked, entries[..., :size], entries[..., size:], mask, scaling, softcap)
         mixed, total = (part.unflatten(2, (-1, groups)).transpose(1, 2).flatten(2, 3).flatten(0, 1) for part in parts)
         return mixed, total
 

@@ -49,11 +49,11 @@ def choose_among(model: str | None, settings: Settings, precisions: list[str], f
         return Choice(model, precisions[0], "")
 
     def amounts(precision: str) -> str:
-        needed = _needed(precision, settings)
+        needed = needed_bytes(precision, settings)
         return f"needs {needed / 1e9:.1f} GB of memory in {precision} and {free_bytes / 1e9:.1f} GB are free"
 
     for precision in precisions:
-        if free_bytes >= _needed(precision, settings):
+        if free_bytes >= needed_bytes(precision, settings):
             reason = f"The 1.7B model is more often right than the 360M; it {amounts(precision)}."
             return Choice(LARGE_MODEL, precision, reason)
     reason = (
@@ -62,7 +62,7 @@ def choose_among(model: str | None, settings: Settings, precisions: list[str], f
     return Choice(SMALL_MODEL, precisions[0], reason)
 
 
-def _needed(precision: str, settings: Settings) -> float:
-    """The large model's bytes. Only the part of the cache that gets written takes memory."""
+def needed_bytes(precision: str, settings: Settings, parameters: float = _LARGE_PARAMETERS) -> float:
+    """The memory that a model needs. Only the part of the cache that gets written takes memory."""
     cache = _USUAL_CACHE_BYTES * (2 if precision == "float32" else 1)
-    return _LARGE_PARAMETERS * WEIGHT_BYTES[precision] + min(cache, settings.cache_mb << 20) + _WORKING_BYTES
+    return parameters * WEIGHT_BYTES[precision] + min(cache, settings.cache_mb << 20) + _WORKING_BYTES

@@ -28,7 +28,9 @@ def is_tuned(config: Any) -> bool:
 
 
 def takes_int8(config: Any) -> bool:
-    """Experts are not linear layers, and would stay in float32."""
+    """Only torch's own linear layers are quantised, which experts, GPT-2's layers and quantised ones are not."""
+    if getattr(config, "quantization_config", None) or config.model_type == "gpt2":
+        return False
     text = config.get_text_config()
     experts = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
     return is_tuned(config) and not any(getattr(text, name, None) for name in experts)

@@ -44,8 +44,9 @@ def _rotate(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
 
 def _quantise(inputs: Tensor) -> tuple[Tensor, Tensor]:
     rotated, scales = _rotate(inputs, _ZERO - 1)
-    # The conversion rounds down, hence the half.
-    return rotated.mul_(scales.reciprocal()).add_(_ZERO + 0.5).to(torch.uint8), scales
+    # torch converts to int8 much faster than to uint8. Flipping the top bit then adds the zero.
+    integers = rotated.mul_(scales.reciprocal()).round_().to(torch.int8)
+    return integers.view(torch.uint8).bitwise_xor_(_ZERO), scales
 
 
 class _LastInput:

@@ -12,7 +12,7 @@ from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.local import families, int8, machine
-from structgen.engines.local.choice import choose_among, gpu_precisions
+from structgen.engines.local.choice import choose_among, gpu_precisions, needed_bytes
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.linear import limit_kernel_caches
 from structgen.engines.local.packed import PackedRunner
@@ -36,6 +36,8 @@ def load(model: str | None, settings: Settings, progress: Progress, device: str)
         transformers_logging.disable_progress_bar()
         try:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            if settings.dtype == "auto" and "int8" in precisions and _is_too_large(folder, precision, settings, free):
+                precision = "int8"
             precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
             runner = loader.submit(_load_runner, folder, precision, device, settings.cache_mb << 20).result()
             vocabulary = Vocabulary(load_tokenizer(folder), runner.network)
@@ -74,6 +76,11 @@ def _abilities(device: str) -> tuple[list[str], int]:
         return gpu_precisions(torch.cuda.get_device_capability(device)), torch.cuda.mem_get_info(device)[0]
     except (AssertionError, RuntimeError) as error:  # The first is how a torch without CUDA says so.
         raise EngineError(f"torch cannot use the GPU: {_first_line(error)}") from error
+
+
+def _is_too_large(folder: Path, precision: str, settings: Settings, free_bytes: int) -> bool:
+    parameters = sum(file.stat().st_size for file in folder.glob("*.safetensors")) / 2  # Models come in 16 bits.
+    return needed_bytes(precision, settings, parameters) > free_bytes
 
 
 def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from structgen.engines.local.runner import Runner, Stream
 # Up to this many allowed tokens, gathering their rows of the output layer is cheaper than using all of it.
 _FEW = 256
 # oneDNN builds and keeps a kernel for each length of input, so lengths are rounded up to a multiple of this.
-_LENGTH_UNIT = 8
+_LENGTH_UNIT = 4
 
 AttentionInterface.register("structgen", attend)
 

@@ -6,11 +6,18 @@ from pydantic import BaseModel
 from transformers import AutoModelForCausalLM
 
 import structgen
-from structgen.engines.base import Cell, Prompt
+from structgen.compiler.grammar import Grammar
+from structgen.engines.base import Cell, Prompt, Request
 from structgen.engines.download import model_folder
 from structgen.engines.local import int8, load, machine
 from structgen.engines.local.engine import LocalEngine
+from structgen.engines.local.loading import make_runner
+from structgen.engines.local.packed import PackedRunner
+from structgen.engines.local.plain import PlainRunner
+from structgen.engines.local.vocabulary import Vocabulary
+from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
+from structgen.sampling import check_sampling
 from structgen.settings import load_settings
 from tests.conftest import SMALL_MODEL
 from tests.engines.local.tiny import tiny_network, tiny_runner
@@ -63,6 +70,24 @@ def test_greedy_text_is_that_of_transformers(local_engine, tokenizer):
     inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
     expected = network.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
     assert texts(local_engine, ["Paris"], max_new_tokens=12) == [tokenizer.decode(expected)]
+
+
+def test_granite_has_the_confidence_of_its_ordinary_forward_pass():
+    folder = model_folder("ibm-granite/granite-4.0-350m", print)
+    network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    vocabulary = Vocabulary(load_tokenizer(folder), network)
+    prompt, regex = Prompt((), ("Which subject does ", Cell("Luna"), " like?")), "Potions|Charms|Flying"
+    request = Request(prompt, check_sampling(GREEDY), Grammar(regex, regex))
+    answers = []
+    for make in (PlainRunner, make_runner):  # The second changes the network.
+        runner = make(network, 1 << 26)
+        with LocalEngine(runner, vocabulary, 1) as engine:
+            answers.append(engine.submit(request).result())
+    ordinary, tuned = (sum(logprob for _, logprob in answer.tokens) for answer in answers)
+    assert type(runner) is PackedRunner
+    assert answers[0].text == answers[1].text
+    assert ordinary < -0.05
+    assert tuned == pytest.approx(ordinary, rel=1e-3)
 
 
 def test_forced_text_takes_no_step_and_keeps_its_usual_tokens(tiny, tokenizer):
@@ -143,6 +168,17 @@ def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, fa
         assert (engine.precision, engine.identity.split()[-1]) == (precision, precision)
         assert reason in engine.reason
         assert [len(text) for text in texts(engine, NAMES, regex="[0-9]{5}")] == [5] * len(NAMES)
+
+
+@pytest.mark.skipif(not machine.is_x86(), reason="int8 is for x86 processors")
+@pytest.mark.parametrize(("free", "precision"), [(10**11, "bfloat16"), (10**9, "int8")])
+def test_a_named_model_takes_int8_to_fit(tokenizer, tmp_path, monkeypatch, free, precision):
+    tiny_network(tokenizer).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    monkeypatch.setattr(machine, "precisions", lambda: ["bfloat16", "int8"])
+    monkeypatch.setattr(machine, "free_memory", lambda: free)
+    with load(str(tmp_path), load_settings(), print) as engine:
+        assert engine.precision == precision
 
 
 def test_the_identity_of_version_1_stays(local_engine):

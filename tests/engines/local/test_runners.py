@@ -157,13 +157,18 @@ def test_so_does_the_slow_path(family):
     assert largest_error(network, runner, rounds=3) < 1e-3
 
 
-@pytest.mark.parametrize(
-    ("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5), ("float16", 0.1), ("int8", 1)]
-)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5), ("int8", 1)])
 def test_logits_on_smollm2(precision, tolerance):
     network = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
     stored = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype="auto" if precision == "int8" else precision)
     assert largest_error(network, make_runner(stored, 1 << 26, precision == "int8"), rounds=1) < tolerance
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("family", ["mistral", "gemma2"])  # The second's attention is computed as on a GPU.
+def test_16_bits_under_a_window_that_hides_the_prefix(family, dtype):
+    network = tiny(family)
+    assert largest_error(network, make_runner(copy.deepcopy(network).to(dtype), 1 << 20), rounds=3) < 0.5
 
 
 def test_rows_stay_within_the_short_rotation_of_longrope():
