@@ -12,7 +12,7 @@ from structgen.engines.local.writer import Writer
 # A run starts with so few rows, which then finish early. It widens once its first row is done, or after so many steps.
 FIRST_WAVE, _FIRST_WAVE_STEPS = 8, 32
 # Beside other callers, one caller's regexes may take this share of the time that the model takes.
-_GRAMMAR_SHARE = 0.1
+_GRAMMAR_SHARE = 0.05
 # In seconds: the time past that share at which a caller yields, and the most that is held against it.
 _DEBT_ALLOWED, _MOST_DEBT = 0.05, 1.0
 
