@@ -28,7 +28,7 @@ def doctor(arguments: Namespace) -> int:
 def _findings(machine: Machine) -> list[tuple[str, object]]:
     lines: list[tuple[str, object]] = [
         ("System", "{}, Python {}.{}".format(machine.system.replace("Darwin", "macOS"), *machine.python)),
-        ("CPU", f"{cores()} cores, {free_memory() / GB:.1f} GB of memory free"),
+        ("CPU", f"{cores()} cores, {free_memory() / 1e9:.1f} GB of memory free"),
     ]
     for gpu in machine.gpus:
         memory = f"{gpu.free / GB:.1f} of {gpu.total / GB:.1f} GB free" if gpu.total else "memory unknown"

@@ -115,7 +115,8 @@ def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
     missing = _install_obstacles(machine)
     device = options.get("device") or ("cpu" if not machine.gpus and machine.torch_build not in ("hip", "xpu") else "")
     if device == "cpu" and "device" not in options and machine.torch_build.startswith("cuda") and not machine.vllm:
-        missing += (Obstacle("No NVIDIA GPU was found.", machine.gpu_fault or "On a CPU, SGLang needs vLLM too."),)
+        fix = machine.gpu_fault or 'Use the engine "local", which is made for a CPU.'
+        missing += (Obstacle("No NVIDIA GPU was found, and on a CPU this SGLang needs vLLM.", fix),)
     if device == "cpu" or not machine.gpus:
         options = CPU_OPTIONS | options if device == "cpu" else options
         shown = "CPU" if device == "cpu" else "GPU"
