@@ -21,6 +21,8 @@ from structgen.tables import Table, as_table, open_table
 
 __all__ = ["Result", "generate", "open_run", "stream"]
 
+_JOB_OPTIONS = ("chat", "samples", "retries", "system", "count", "unique", "nearest")
+
 
 def generate(
     rows: Any,
@@ -46,9 +48,9 @@ def generate(
     `engine` is an open engine, or whatever `open_engine` takes. With `store=True` the same call resumes after a crash.
     """
     settings, options = load_settings(), _options(store, fresh, retry_failed)
-    given = {"chat": chat, "samples": samples, "retries": retries}
-    given |= {"system": system, "count": count, "unique": unique, "nearest": nearest}  # type: ignore[dict-item]
-    job = _job(schema, prompt, sampling, examples, settings.limits, given)
+    job = _job(
+        schema, prompt, sampling, examples, settings.limits, chat, samples, retries, system, count, unique, nearest
+    )
     table = _table(rows, schema, job, whole=True)
     # A run that is not to be stored goes into a store in memory, so that it can be checked like any other.
     with closing(OwnEngine(settings, engine)) as host:
@@ -89,9 +91,9 @@ def stream(
     The job is checked at once. No engine is opened until the first record is asked for.
     """
     settings, options = load_settings(), _options(store, fresh, retry_failed)
-    given = {"chat": chat, "samples": samples, "retries": retries}
-    given |= {"system": system, "count": count, "unique": unique, "nearest": nearest}  # type: ignore[dict-item]
-    job = _job(schema, prompt, sampling, examples, settings.limits, given)
+    job = _job(
+        schema, prompt, sampling, examples, settings.limits, chat, samples, retries, system, count, unique, nearest
+    )
     table = _table(rows, schema, job, whole=store or job.sampling.per_row)
     job.check_early(table)
     return _records(settings, job, table, engine, options)
@@ -114,10 +116,11 @@ def _options(store: Any, fresh: Any, retry_failed: Any) -> Options:
     return Options(label="Python", store=store, fresh=bool(fresh), retry_failed=bool(retry_failed))
 
 
-def _job(schema: Any, prompt: Any, sampling: Any, examples: Any, limits: Limits, given: dict[str, Any]) -> Job:
+def _job(schema: Any, prompt: Any, sampling: Any, examples: Any, limits: Limits, *options: Any) -> Job:
+    """`options` are those of `_JOB_OPTIONS`, with None for each that is left out."""
     if isinstance(examples, str | os.PathLike):
         examples = open_table(Path(examples), limits)
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in zip(_JOB_OPTIONS, options, strict=True) if value is not None}
     if not isinstance(schema, Recipe):
         return Job(schema, prompt, sampling, examples, limits=limits, **given)
     examples = None if examples is None else list(as_table(examples, limits))

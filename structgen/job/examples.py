@@ -56,8 +56,8 @@ class Examples:
 
     def _read(self, table: Table) -> None:
         job = self._job
-        for row in table:
-            self.rows.append(row)
+        for given in table:
+            self.rows.append(given)
             if len(self.rows) > MAX_EXAMPLES:
                 raise LimitError(f"There are more than {MAX_EXAMPLES:,} examples. Keep a random sample of them.")
         regex = None if job.sampling.per_row else job.sampling.entries[0].regex

@@ -9,10 +9,11 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from structgen.engines.base import Prompt, Turn
-from structgen.errors import InputError, LimitError, blame, check_characters, suggestion
+from structgen.errors import InputError, LimitError, blame, check_characters
 from structgen.job.counting import counted
 from structgen.job.examples import Examples
 from structgen.job.notes import job_notes
+from structgen.job.options import check_messages, check_size, unique_fields, whole_number
 from structgen.job.planner import Planner
 from structgen.job.sampling import JobSampling
 from structgen.job.validation import Validator
@@ -21,7 +22,7 @@ from structgen.prompt.template import Template, find_column, read_cells
 from structgen.quality.confidence import Confidence
 from structgen.quality.gold import gold_columns
 from structgen.recipe import Recipe
-from structgen.records import InputRow, OutputField, Row, digest
+from structgen.records import InputRow, Row, digest
 from structgen.schema import load_schema
 from structgen.schema.fields import json_schema, output_fields
 from structgen.settings import Limits, load_settings
@@ -62,16 +63,16 @@ class Job:
             self.quoted_columns = [column for _, column in self.constraint._quotes] if self.constraint else []
         with blame("prompt"):
             self.template = Template(prompt)
-            _check_messages(prompt, system, chat, self.limits)
+            check_messages(prompt, system, chat, self.limits)
         with blame("sampling"):
-            self.samples = _whole_number("samples", samples, 1, self.limits.max_rows)
-            self.retries = _whole_number("retries", DEFAULT_RETRIES if retries is None else retries, 0, MAX_RETRIES)
+            self.samples = whole_number("samples", samples, 1, self.limits.max_rows)
+            self.retries = whole_number("retries", DEFAULT_RETRIES if retries is None else retries, 0, MAX_RETRIES)
             self.sampling = JobSampling(sampling, self.samples, model is not None, self.limits)
         with blame("rows"):
-            self.count = None if count is None else _whole_number("count", count, 1, self.limits.max_rows)
-            self.unique = _unique_fields(unique, self.fields)
+            self.count = None if count is None else whole_number("count", count, 1, self.limits.max_rows)
+            self.unique = unique_fields(unique, self.fields)
         with blame("examples"):
-            self.nearest = None if nearest is None else _whole_number("nearest", nearest, 0, MAX_NEAREST)
+            self.nearest = None if nearest is None else whole_number("nearest", nearest, 0, MAX_NEAREST)
             self.examples = Examples(examples, self)
             if self.examples and not chat:
                 raise InputError("Raw mode sends the prompt alone. Write the examples into it, or turn raw mode off.")
@@ -222,7 +223,7 @@ class Job:
             return None
         turns = tuple(opening_turns(self.model, self.examples.in_prefix, self.system))
         text = "".join(text for _, text in turns)
-        _check_size("The schema and the examples have", text, self.limits)
+        check_size("The schema and the examples have", text, self.limits)
         check_characters(text, "The schema")
         return turns
 
@@ -237,41 +238,3 @@ class Job:
                 f"The result would hold more than {self.limits.max_run_mb:,} MB of input (rows times samples). "
                 "Remove the columns that the prompt does not use, ask for fewer samples, or raise STRUCTGEN_MAX_RUN_MB."
             )
-
-
-def _check_messages(prompt: str, system: Any, chat: Any, limits: Limits) -> None:
-    _check_size("The prompt has", prompt, limits)
-    if not isinstance(chat, bool):
-        raise InputError(f"chat is {chat!r:.60}. Use true, or false to send the prompt alone.")
-    if not isinstance(system, str):
-        raise InputError(f"system is {system!r:.60}. Give the system prompt as text.")
-    _check_size("The system prompt has", system, limits)
-    check_characters(system, "The system prompt")
-    if system.strip() and not chat:
-        raise InputError("Raw mode sends the prompt alone. Write the system prompt into it, or turn raw mode off.")
-
-
-def _check_size(subject: str, text: str, limits: Limits) -> None:
-    if len(text) > limits.max_prompt_chars:
-        raise LimitError(
-            f"{subject} more than {limits.max_prompt_chars:,} characters. "
-            "Use less text, or raise STRUCTGEN_MAX_PROMPT_CHARS."
-        )
-
-
-def _unique_fields(names: Any, fields: list[OutputField]) -> list[OutputField]:
-    by_name = {field.name: field for field in fields}
-    names = [names] if isinstance(names, str) else names
-    for name in names if isinstance(names, list | tuple) else [names]:
-        if not isinstance(name, str) or name not in by_name:
-            raise InputError(
-                f'unique names "{name!s:.60}", which is not a field.{suggestion(str(name), by_name)} '
-                f"The fields are {', '.join(list(by_name)[:50])}."
-            )
-    return [by_name[name] for name in names]
-
-
-def _whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        raise InputError(f"{name} is {value!r:.60}. Use a whole number from {least} to {most:,}.")
-    return value

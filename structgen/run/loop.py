@@ -101,7 +101,7 @@ class _Loop:
 
     def _start(self, place: Place) -> None:
         try:
-            task = self._planner.task(place.row, place.index, place.sample, place.advice)
+            task = self._planner.task(place.row, place.row_index, place.sample, place.advice)
         except RowError as error:
             self._finish(place, Outcome("error", "", str(error)), store=place.stored is None)
             return
@@ -149,7 +149,7 @@ class _Loop:
             self._finish(place, deepcopy(outcome) if count else outcome, flight.task)
 
     def _finish(self, place: Place, outcome: Outcome, task: Task | None = None, store: bool = True) -> None:
-        record = outcome.record(place.index, place.sample, place.row.cells, self._engine.model)
+        record = outcome.record(place.row_index, place.sample, place.row.cells, self._engine.model)
         self._window.finish(place.position, record)
         if self._journal and store:
             reusable = task and outcome.status == "valid" and not outcome.sampled

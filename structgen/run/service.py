@@ -149,7 +149,7 @@ class Service:
                     "This run was started with another model, and the two models' rows cannot be mixed. "
                     "Open it to download its rows, or generate it again."
                 )
-            journal = engine and self._claim(stored, engine, retry_failed, cancel)
+            journal = self._claim(stored, engine, retry_failed, cancel) if engine else None
             with self._working(job, opened.table(), engine, journal, cancel, ticket.report) as work:
                 yield work
 

@@ -14,7 +14,7 @@ class Place(NamedTuple):
     """One answer's place in the table, with the record that it has from before a resume."""
 
     position: int
-    index: int
+    row_index: int
     sample: int
     row: InputRow
     stored: Record | None = None

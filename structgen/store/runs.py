@@ -49,10 +49,11 @@ class Store:
             latest = self.latest(run, engines)
             if latest and (finished_too or not latest.get("finished")):
                 return latest
-            values = run._asdict() | {"id": secrets.token_hex(6), "created": time.time(), "updated": time.time()}
+            run_id = secrets.token_hex(6)
+            values = run._asdict() | {"id": run_id, "created": time.time(), "updated": time.time()}
             statement = f"INSERT INTO runs ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
             number = connection.execute(statement, list(values.values())).lastrowid
-            return StoredRun(self._database, number or 0, values["id"])
+            return StoredRun(self._database, number or 0, run_id)
 
     def open(self, run_id: str, owner: str | None = "") -> StoredRun:
         if isinstance(run_id, str) and run_id.isascii():
