@@ -78,9 +78,12 @@ class Result:
 
     def accuracy(self) -> dict[str, float]:
         """The share of the model's answers that are right, for each field that has a `gold_<field>` column."""
-        scores = Scores(self._run.fields, self._run.job.is_example if self._run.job else None)
-        for record in self.records():
-            scores.add(record)
+        if self._stored_revision() is not None:
+            scores = self._run.review.scores()
+        else:
+            scores = Scores(self._run.fields, self._run.job.is_example if self._run.job else None)
+            for record in self._records:
+                scores.add(record)
         return {name: right / total for name, (right, total) in scores.accuracy().items()}
 
     def to_check(self, count: int = 30, order: str = "random") -> list[Record]:
