@@ -84,9 +84,11 @@ def main() -> None:
                 contenders["llama-server"] = LlamaServer(options.llama_server)
             for contender in contenders.values():
                 stack.enter_context(closing(contender))
-                # One row, so that every model has loaded before the clock starts.
-                chat = [{"role": "user", "content": "Hello"}]
-                contender.run({"workload": "banking", "rows": [{"text": "Hello"}], "chats": [chat], "batch": 1})
+                # Before the clock starts, every model has loaded, and Outlines has compiled for batches of any size.
+                for size in (2, 3):
+                    rows = [{"text": f"Hello {number}"} for number in range(size)]
+                    chats = [[{"role": "user", "content": row["text"]}] for row in rows]
+                    contender.run({"workload": "banking", "rows": rows, "chats": chats, "batch": size})
             measure(name, tables[name][: options.rows], contenders, options)
 
 
