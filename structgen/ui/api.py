@@ -154,4 +154,5 @@ def _encodable(value: Any) -> Any:
 
 
 def _refusal(error: Exception) -> gr.Error:
-    return gr.Error(str(explain(error)), print_exception=False)
+    # A message may repeat the lone surrogate that it refuses, which would break Gradio's response stream.
+    return gr.Error(str(explain(error)).encode(errors="backslashreplace").decode(), print_exception=False)

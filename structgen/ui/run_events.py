@@ -37,8 +37,7 @@ class RunEvents:
         inputs = [page.token, *page.form]
         outputs = [page.results, *page.notes.values()]
         for button, trial in ((page.generate, False), (page.trial, True)):
-            started = button.click(self._starter(trial), inputs, outputs, concurrency_limit=None, **PRIVATE)
-            started.failure(None, js="() => structgen.disconnected()")
+            button.click(self._starter(trial), inputs, outputs, concurrency_limit=None, **PRIVATE)
 
         def keep(event: gr.EventData, *values: Any) -> Updates:
             try:

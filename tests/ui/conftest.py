@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import ExitStack
 
@@ -25,10 +26,10 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def shared_site(tmp_path_factory):
-    """The server of every browser test that asks for no other: its URL and its engine."""
+    """The server of every browser test that asks for no other: its URL, its engine and its upload folder."""
     engine = FakeEngine(character)
     with running(tmp_path_factory.mktemp("home"), engine) as url:
-        yield url, engine
+        yield url, engine, os.environ["GRADIO_TEMP_DIR"]
 
 
 @pytest.fixture(scope="package")
@@ -42,15 +43,17 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, start, shared_site):
+def visit(browser, start, shared_site, monkeypatch):
     """Opens the page in a new browser profile. No test may raise a script error or reach another host.
 
     With arguments for `start`, the page is a new server's. Else it is the shared one's, which answers with `reply`.
     """
     faults, contexts = [], []
+    shared_url, engine, uploads = shared_site
+    # Gradio has one upload folder for the whole process, and another test's server may have changed it.
+    monkeypatch.setenv("GRADIO_TEMP_DIR", uploads)
 
     def visit(*args, viewport=(1360, 900), reply=character, url=None, **options):
-        shared_url, engine = shared_site
         engine.reply, engine.requests = reply, []
         url = url or (start(*args, **options) if args or options else shared_url)
         context = browser.new_context(viewport=dict(zip(("width", "height"), viewport, strict=True)))

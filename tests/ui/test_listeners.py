@@ -2,6 +2,8 @@
 
 import json
 import logging
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -11,7 +13,7 @@ from structgen.records import OutputField
 from structgen.ui import cells
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, Person, person, until
-from tests.ui.site import SteppedEngine, Visitor, running
+from tests.ui.site import SteppedEngine, Visitor, character, running
 
 
 @pytest.fixture
@@ -74,6 +76,17 @@ def test_edits_are_validated_and_long_integers_travel_as_text(visitor):
     field = OutputField(("count",), "integer")
     assert cells.from_control(field, cells.to_control(field, 2**70)) == 2**70
     assert cells.to_control(field, 2**70) == str(2**70)
+
+
+def test_only_a_fresh_run_asks_again_and_a_row_says_what_settled_each_field(start, tmp_path):
+    engine = FakeEngine(character)
+    visitor = Visitor(start(engine))
+    for fresh, asked in ((False, 1), (False, 1), (True, 2)):
+        run, _ = visitor.generate(rows="Luna Lovegood", temperature=0, fresh=fresh)
+        assert len(engine.requests) == asked
+    with closing(sqlite3.connect(tmp_path / "home" / "runs.sqlite")) as store, store:
+        store.execute("UPDATE records SET record = json_set(record, '$.settled_by.house', 'classifier')")
+    assert [field["settled_by"] for field in visitor.ask("row", run=run)["fields"]] == [None, None, "classifier"]
 
 
 def test_a_stopped_retry_keeps_the_failed_rows_and_a_visitor_has_a_share_of_the_queue(start):

@@ -44,8 +44,5 @@ window.structgen = (() => {
       if (link) Object.assign(document.createElement("a"), { href: link, download: "" }).click();
       return "";
     },
-    disconnected() {
-      dispatchEvent(new Event("structgen-disconnected"));
-    },
   };
 })();

@@ -9,11 +9,8 @@ const reviewKey = () => new URLSearchParams(location.hash.slice(1)).get("review"
 
 let run = null; // the id of the run on show
 
-function make(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter((child) => child != null && child !== false));
-  return node;
-}
+// Children that are false or null are left out.
+const make = (tag, properties, ...children) => structgen.make(tag, properties, ...children.filter(Boolean));
 
 function button(text, onclick, properties = {}) {
   return make("button", { type: "button", className: "plain", onclick, ...properties }, text);

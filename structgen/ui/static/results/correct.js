@@ -43,7 +43,7 @@ function saveCell() {
     edit.saving = null;
     notify(".cell-editor .fault", reply.fault);
     if (reply.fault) return false;
-    closeCellEditor();
+    if (editing === edit) closeCellEditor();
     say(".saved span", `Row ${label} is checked.`);
     find(".saved").hidden = false;
     // Undo takes back a row's whole check, which here would include earlier corrections.

@@ -1,7 +1,8 @@
 // The review view: one row at a time, where Enter confirms and moves on.
 const dialog = find(".review");
 const reviewForm = find(".review form");
-// `order` is "random", "doubt", or null for the table's own. `trail` holds the positions seen, and `at` the one on show.
+// A sitting keeps to its run, whatever the panel shows meanwhile. Its `order` is "random", "doubt", or null for that of
+// `table`. `trail` holds the positions seen, and `at` the place of the one on show.
 let sitting = null;
 let shownRow = null; // the row in the form with its controls. Nothing else is ever saved.
 
@@ -11,7 +12,7 @@ function reviewRow(position) {
 
 function reviewInOrder(order) {
   beginSitting(order, async (mine) => {
-    const verdict = await ask("accuracy");
+    const verdict = await ask("accuracy", { run: mine.run });
     mine.goal = verdict.goals?.[order] ?? 0;
     await advance(mine);
   });
@@ -19,7 +20,9 @@ function reviewInOrder(order) {
 
 function beginSitting(order, first) {
   closeCellEditor();
-  sitting = { order, goal: 0, trail: [], at: -1, confirmed: new Set(), busy: false };
+  const id = dialog.open ? sitting.run : run;
+  const table = view?.rows.map((row) => row.position) ?? [];
+  sitting = { run: id, table, order, goal: 0, trail: [], at: -1, confirmed: new Set(), busy: false };
   showPane(null);
   say(".review h2", "Loading…");
   drawTally();
@@ -45,8 +48,8 @@ async function step(task) {
 // The reply, or null if it was refused or the view has been closed since.
 async function askInReview(about, details) {
   const mine = sitting;
-  const reply = await ask(about, details);
-  if (!mine || mine !== sitting) return null;
+  const reply = mine && (await ask(about, { run: mine.run, ...details }));
+  if (!reply || mine !== sitting) return null;
   notify(".review > .fault", reply.fault);
   return reply.fault ? null : reply;
 }
@@ -88,11 +91,10 @@ function present(row) {
   else shownRow.controls[row.least_sure].focus();
 }
 
-async function advance({ order, goal, trail, at, confirmed }) {
+async function advance({ table, order, goal, trail, at, confirmed }) {
   if (at + 1 < trail.length) return visit(trail[at + 1]);
   if (!order) {
-    const positions = view.rows.map((row) => row.position);
-    const next = positions[positions.indexOf(trail[at]) + 1];
+    const next = table[table.indexOf(trail[at]) + 1];
     return next === undefined ? dialog.close() : visit(next);
   }
   if (goal && confirmed.size >= goal) return pause(`You checked ${count(confirmed.size, "row")}.`);
@@ -119,7 +121,7 @@ async function pause(title) {
 async function saveRow(mine) {
   const { row, controls } = shownRow;
   const changes = changesIn(controls, row.failed);
-  const reply = await askInReview("check", { run: row.run, position: row.position, changes });
+  const reply = await askInReview("check", { position: row.position, changes });
   if (reply) mine.confirmed.add(row.position);
   return reply;
 }
@@ -139,8 +141,8 @@ reviewForm.onsubmit = (event) => {
 };
 find(".review .undo").onclick = () =>
   step(async (mine) => {
-    const { run: id, position } = shownRow.row;
-    if (!(await askInReview("undo", { run: id, position }))) return;
+    const { position } = shownRow.row;
+    if (!(await askInReview("undo", { position }))) return;
     mine.confirmed.delete(position);
     await visit(position);
   });

@@ -35,9 +35,9 @@ async function follow(reply) {
   if (reply.started) show(reply.started);
   if (reply.error && awaited !== formTicket) notify(".refused", reply.error);
   if (!waiting[awaited]) awaited = Object.keys(waiting)[0] ?? null;
-  if (!shownRun()) {
-    const wanted = [reply.reviewed, structgen.read("run")].map((id) => runs.find((info) => info.id === id));
-    const id = (wanted.find(Boolean) ?? runs.find((info) => info.running))?.id ?? null;
+  if (!shownRun() && !awaited) {
+    const ids = runs.map((info) => info.id);
+    const id = [reply.reviewed, structgen.read("run"), ...ids].find((one) => ids.includes(one)) ?? null;
     if (id !== run) show(id);
   }
   const info = shownRun();
@@ -135,6 +135,7 @@ async function resume(id, retry) {
 
 function awaitTicket(ticket) {
   awaited = ticket;
+  structgen.write("run", null); // If this tab closes before the run begins, the next one opens on the latest run.
   poll();
 }
 

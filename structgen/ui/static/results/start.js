@@ -4,6 +4,5 @@ watch("value", () => {
   if (ticket) awaitTicket((formTicket = ticket));
   else say(dialog.open ? ".review .kept" : ".accuracy .kept", fault ?? kept).classList.toggle("error", Boolean(fault));
 });
-addEventListener("structgen-disconnected", poll);
 resetTable();
 poll();
