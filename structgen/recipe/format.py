@@ -155,7 +155,8 @@ def _check_key(key: str, value: Any, name: str) -> None:
     kind, spelling = _KEYS[key]
     if key == "sampling" and isinstance(value, list):  # one table for each row
         return
-    if type(value) is not kind or (key == "unique" and not all(isinstance(field, str) for field in value)):
+    not_fields = key == "unique" and isinstance(value, list) and not all(isinstance(item, str) for item in value)
+    if type(value) is not kind or not_fields:
         raise InputError(f'{name}: "{key}" is {value!r:.60}. Write it as {spelling}.')
     if isinstance(value, dict) and (misplaced := sorted(_KEYS.keys() & value.keys())):
         raise InputError(f'{name} has "{misplaced[0]}" under [sampling]. Move it above that line.')

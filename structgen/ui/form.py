@@ -142,10 +142,10 @@ class Form(BaseModel):
             unused_schema=self.source if schema is None else "",
         )
 
-    def _unwritten_columns(self) -> Any:
+    def _unwritten_columns(self) -> dict[str, Any] | None:
         """The Columns view, if it was edited after the source that it shows. An edit to the source outranks it."""
         match _json(self.columns):
-            case {"source": self.source, "view": view} if self.mode == "columns":
+            case {"source": self.source, "view": dict(view)} if self.mode == "columns":
                 return view
         return None
 

@@ -15,7 +15,7 @@ from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
 
-PARTS = ("rows", "schema", "prompt", "sampling", "examples", None)
+_PARTS = ("rows", "schema", "prompt", "sampling", "examples", None)
 # Parts that may be folded away, so their errors are repeated above Generate.
 _FOLDED = {"sampling": "Sampling", "examples": "Worked examples"}
 _MAX_CHARS = 4_000
@@ -47,7 +47,7 @@ def for_error(part: str | None, message: str, form: Form) -> Notes:
 
 
 def for_feedback(feedback: Feedback, form: Form) -> Notes:
-    notes: Notes = dict.fromkeys(PARTS, "")
+    notes: Notes = dict.fromkeys(_PARTS, "")
     if feedback.rows:
         table, size = feedback.rows
         notes["rows"] = _rows(table, size, feedback.recipe.count if feedback.recipe else None)

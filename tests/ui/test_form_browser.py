@@ -142,6 +142,19 @@ def test_no_recipe_reload_or_second_tab_loses_typed_work(visit):
     expect(page.locator("#draft-list summary")).to_have_text("Bring back my edits (4)")
 
 
+def test_the_form_of_the_first_release_is_restored_and_a_full_storage_is_reported(visit):
+    page = visit()
+    page.evaluate("""localStorage.setItem("structgen.form", '{"prompt": "Older {{name}}"}'); sessionStorage.clear()""")
+    page.reload()
+    shows_prompt(page, "Older")
+    page.evaluate("""() => {
+        for (let size = 1 << 23; size; size >>= 1) try { localStorage.setItem(size, "x".repeat(size)); } catch {}
+    }""")
+    page.locator(PROMPT).fill("Newer {{name}}")
+    expect(page.locator("#draft-list .unkept")).to_be_visible()
+    bring_back(page, "Older")
+
+
 def test_a_saved_recipe_and_the_script_hold_all_that_was_typed(visit):
     page = visit()
     names = [f"Wizard {number}" for number in range(60)]

@@ -54,6 +54,7 @@ async function follow() {
   source = form.source;
   view = reply.view;
   if (view) draw();
+  else ownValues.clear(); // The next change asks again, in case the server was only away.
 }
 
 function draw() {
@@ -149,7 +150,10 @@ for (const [selector, key] of [[".title", "name"], [".about", "description"]]) {
 }
 
 addEventListener("structgen-form", follow);
-addEventListener("structgen-opened", () => ownValues.clear());
+addEventListener("structgen-opened", () => {
+  edits++;
+  ownValues.clear();
+});
 // The menus list other columns now. A box that is being typed in must keep its caret.
 watch("value", () => view && !find(".view").hidden && !element.querySelector("li :focus") && draw());
 follow();
