@@ -1,12 +1,13 @@
 """structgen's own cost: `structgen run` from CSV through the store to .jsonl, on an engine that answers at once.
 
-python -m benchmarks.overhead
+python -m benchmarks.overhead [--against CHECKOUT]
 """
 
 import argparse
 import json
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -57,8 +58,14 @@ def measure(count: int) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--against", type=Path, help="another checkout, whose own benchmark takes turns with this one")
+    options = parser.parse_args()
     print(f"{hardware()}\n| Rows | Seconds | Rows/s | Peak MB |\n| --- | --- | --- | --- |")
-    for count in parser.parse_args().rows:
+    for count in options.rows:
+        if other := options.against:
+            command = [sys.executable, "-m", "benchmarks.overhead", "--rows", str(count)]
+            lines = subprocess.check_output(command, cwd=other, env=os.environ | {"PYTHONPATH": str(other)}, text=True)
+            print(lines.splitlines()[-1], other.name)
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             seconds, peak = process.submit(measure, count).result()
         print(f"| {count:,} | {seconds:.1f} | {count / seconds:,.0f} | {peak:.0f} |", flush=True)

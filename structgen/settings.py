@@ -59,7 +59,6 @@ class Settings:
     port: int | None
     login: tuple[str, str] | None = field(repr=False)
     on_space: bool
-    gpu_visible: bool
     limits: Limits
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
 
@@ -81,7 +80,6 @@ def load_settings() -> Settings:
         port=_count("port"),
         login=_login(),
         on_space=on_space,
-        gpu_visible=os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() not in ("", "-1"),
         limits=Limits(**{limit.name: _count(limit.name) or getattr(defaults, limit.name) for limit in fields(Limits)}),
         embedding_model=_text("embedding_model") or DEFAULT_EMBEDDING_MODEL,
     )

@@ -158,7 +158,7 @@ class Job:
             for count, row in enumerate(table, 1):
                 if count == 1:
                     sampling_columns = self.planner(table.columns).sampling_columns
-                size += sum(len(str(cell)) for cell in row.values())
+                size += sum(map(len, map(str, row.values())))
                 self._check_run_size(count, size)
                 if sampling_columns and not (self.sampling.per_row and count > len(self.sampling.entries)):
                     self.sampling.of(row, count - 1, 0, sampling_columns)

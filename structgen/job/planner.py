@@ -1,5 +1,6 @@
 """From a row to the request that answers it."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from structgen.compiler import compile_pattern, narrowed
@@ -43,6 +44,10 @@ class Planner:
     def __init__(self, job: "Job", columns: list[str]) -> None:
         self._job = job
         self._bound = job.bind(columns)
+        # All that a request holds besides its row.
+        self._shared_key = lru_cache(maxsize=64)(
+            lambda sampling: digest(job.request_key, job.template.text, sampling.as_dict()).hex()
+        )
         self.sampling_columns = sampling_columns(columns)
         with blame("sampling"):
             job.sampling.check_columns(self.sampling_columns)
@@ -80,5 +85,5 @@ class Planner:
         else:
             request = Request(prompt, sampling, compile_pattern(sampling.regex) if sampling.regex else None)
         repeatable = sampling.greedy and not job.unique
-        key = digest(job.request_key, parts, cells, sampling.as_dict(), advice) if repeatable else None
+        key = digest(self._shared_key(sampling), cells, advice) if repeatable else None
         return Task(request, cells, warnings, key, advice)

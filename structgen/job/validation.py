@@ -43,7 +43,7 @@ class Validator:
 
     def warnings(self, text: str) -> list[str]:
         """The caps of ours that a valid answer reached."""
-        return self.constraint._cap_warnings(json.loads(text)) if self.constraint else []
+        return self.constraint._cap_warnings(json.loads(text)) if self.constraint and self.constraint._caps else []
 
 
 def _describe(error: ValidationError) -> str:

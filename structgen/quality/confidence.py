@@ -22,6 +22,12 @@ class Confidence:
         self._objects = _parents(fields)
         self._lists = {field.path: field for field in fields if field.items}
         self._is_json = is_json
+        # For a flat object in the regex's layout: each field's name, and the text that comes before its value.
+        self._leads = [
+            (field.name, ("{" if place == 0 else ", ") + json.dumps(field.name) + ": ")
+            for place, field in enumerate(fields)
+            if self._objects == {()}
+        ]
 
     def of(self, answer: Answer, output: Any) -> dict[str, float | None]:
         """By field name. None where the engine gave no probabilities, or the model did not write the field."""
@@ -29,9 +35,24 @@ class Confidence:
             return {field.name: None for field in self._fields}
         if not (self._is_json and self._objects):
             return {self._fields[0].name: _probability(sum(logprob for _, logprob in answer.tokens))}
-        return _Tokens(answer.text, answer.tokens).by_field(
+        return self._of_flat(answer.text, answer.tokens) or _Tokens(answer.text, answer.tokens).by_field(
             self._fields, _spans(answer.text, self._objects, output), output
         )
+
+    def _of_flat(self, text: str, tokens: Sequence[tuple[int, float]]) -> dict[str, float | None] | None:
+        """A quick way for most answers: ASCII, flat and with every key where the regex puts it. Else None."""
+        if not (tokens and text.isascii()):
+            return None
+        sizes, logprobs = zip(*tokens, strict=True)
+        ends, end, found = list(accumulate(sizes)), 0, {}
+        for name, lead in self._leads:
+            start = end + len(lead)
+            if not text.startswith(lead, end) or text[start].isspace():
+                return None
+            end = _decode(text, start)[1]
+            first, last = bisect_right(ends, start - 1), bisect_left(ends, end + text[end - 1].isdigit())
+            found[name] = _probability(sum(logprobs[first : last + 1]))
+        return found
 
     def of_items(self, answer: Answer, output: Any) -> dict[str, list[dict[str, float | None]]]:
         """For each list field, the same for the fields of each item, in the order of the output."""

@@ -1,5 +1,6 @@
 """Writing one run. Only the worker that holds the run's claim has a journal."""
 
+import hashlib
 import json
 import time
 from collections.abc import Iterable, Iterator
@@ -89,7 +90,9 @@ class Journal:
 
     def add(self, position: int, record: Record, key: bytes | None) -> None:
         self.added += 1
-        text = _encode({name: value for name, value in record.items() if name != "input"})
+        answer = dict(record)
+        del answer["input"]
+        text = _encode(answer)
         valid, reuse = record["status"] == "valid", key and self._reuse_key(key)
         self._pending[position] = (self.run.number, position, record["row"], valid, sureness(record), reuse, text)
 
@@ -152,4 +155,4 @@ class Journal:
             return {position for (position,) in connection.execute(query, (self.run.number,))}
 
     def _reuse_key(self, key: bytes) -> bytes:
-        return digest(self._scope, key)
+        return hashlib.blake2b(self._scope + key, digest_size=16).digest()

@@ -1,10 +1,14 @@
+import itertools
+import json
 import math
+import random
 
 import pytest
 from pydantic import BaseModel, Field
 
 from structgen.engines.base import Answer
 from structgen.quality.confidence import Confidence
+from structgen.records import OutputField
 from structgen.schema.fields import output_fields
 
 
@@ -75,3 +79,15 @@ def test_each_item_of_a_list_has_its_own_confidence():
         "codes": [{"output": 0.6}, {"output": 0.4}],
     }
     assert reader.of_items(Answer(answer.text, "end", None), output) == {}
+
+
+def test_the_quick_way_for_flat_answers_agrees_with_the_general_one():
+    fields = [OutputField((name,), "json") for name in "abc"]
+    quick, general, chance = Confidence(fields, True), Confidence(fields, True), random.Random(0)
+    general._leads = []
+    for _ in range(200):
+        output = {name: chance.choice([None, 12, -0.5, "x, y", "", True, [1, 2], {"a": 1}]) for name in "abc"}
+        text = json.dumps(output)
+        cuts = [0, *sorted(chance.sample(range(1, len(text)), 8)), len(text)]
+        answer = Answer(text, "end", [(end - start, -chance.random()) for start, end in itertools.pairwise(cuts)])
+        assert quick._of_flat(text, answer.tokens) == general.of(answer, output)
