@@ -105,7 +105,7 @@ def test_retry_failed_rows_keeps_the_good_ones(visit, shared_site):
     page = visit(reply=reply)
     generate(page, "5 of 6 valid")
     page.get_by_label("Rows to show").select_option("Failed")
-    expect(page.locator(ROWS)).to_have_text(["3Ron WeasleyThe server rejected it.error"])
+    expect(page.locator(ROWS)).to_have_text(["2Ron WeasleyThe server rejected it.error"])
     broken.clear()
     shared_site[1].requests.clear()
     press(page, "Retry failed rows")
