@@ -61,6 +61,7 @@ def find(run: StoredRun, query: Query, page: int, page_rows: int) -> Found:
     where = f"FROM {_FROM} WHERE {' AND '.join(conditions)}"
     values = {"run": run.number, "among": json.dumps(query.among), "highest_cut": max(query.cuts.values(), default=0)}
 
+    assert run.database.path, "A store in memory has no second connection."
     # A scan can take seconds. On the store's shared connection it would hold up every run that is writing.
     with closing(sqlite3.connect(f"{run.database.path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
         connection.create_function("cut", 1, query.cuts.get)

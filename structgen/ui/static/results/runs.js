@@ -31,6 +31,7 @@ const poll = oneAtATime(async () => {
 });
 
 async function follow(reply) {
+  const opening = reply.started || (reply.reviewed && !run && reply.runs.length);
   ({ runs, waiting } = reply);
   if (reply.started) show(reply.started);
   if (reply.error && awaited !== formTicket) notify(".refused", reply.error);
@@ -49,7 +50,7 @@ async function follow(reply) {
     await refreshTable();
     await refreshAccuracy();
   }
-  if (reply.started) find(".main").scrollIntoView({ block: "nearest" });
+  if (opening) find(".main").scrollIntoView({ block: "nearest" });
 }
 
 function progressText(info) {
