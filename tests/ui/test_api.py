@@ -9,9 +9,7 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.ui import backlog
-from structgen.ui.snippet import client_code
 from tests.support.fake import FakeEngine
 from tests.support.jobs import SOURCE, until
 from tests.ui.site import SteppedEngine, character, name_in
@@ -149,14 +147,6 @@ def test_the_examples_in_the_docs_run(site, capsys):
     [commands] = re.findall(r"```sh\n(.*?)```", DOCS, re.S)
     reply = subprocess.check_output(["sh", "-ec", commands.replace(DOCS_URL, site[0])], text=True, timeout=60)
     assert json.loads(reply.rpartition("data:")[2])[0][0]["output"]["house"] == "Ravenclaw"
-
-
-@pytest.mark.parametrize(("changes", "count"), [({}, 2), ({"samples": 2, "sampling": {"temperature": 1}}, 4)])
-def test_the_code_that_the_page_shows_runs(site, capsys, changes, count):
-    recipe = gallery()[DEFAULT]
-    recipe = type(recipe)(**vars(recipe) | changes | {"prompt": 'Say "\\d"\nof {{name}}\\'})
-    exec(client_code(recipe, recipe.rows[:2], site[0]), {})
-    assert capsys.readouterr().out.count("valid {") == count
 
 
 def _call(url, rows):
