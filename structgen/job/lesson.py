@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from structgen.job.examples import Example
+from structgen.job.mentions import Mentions
 from structgen.job.planner import Advice
 from structgen.prompt.classifier import Classifier
 from structgen.prompt.instructions import example_turns, opening_before_nearest
@@ -67,21 +68,24 @@ class Lesson:
             field: embed([choice.replace("_", " ") for choice in choices if isinstance(choice, str)]).float()
             for field, choices in self.choices.items()
         }
+        self.mentions = list(filter(None, (Mentions.find(field, solved) for field in self.choices)))
         self._classifiers = self._fit(torch.ones(len(solved), dtype=torch.bool))
         self.held_out, self._familiar = self._hold_out() if self.choices else ([], 0.0)
         shared = [solved[place] for place in self._varied(job.fields)] if len(solved) > 2 * _SHARED else []
         self._turns = tuple(opening_before_nearest(job.model, _pairs(shared), job.system))
 
-    def advise(self, vectors: torch.Tensor, policies: dict[OutputField, Policy]) -> list[Advice]:
+    def advise(self, texts: list[str], vectors: torch.Tensor, policies: dict[OutputField, Policy]) -> list[Advice]:
         vectors = vectors.float()
         similarities, nearest = (vectors @ self._vectors.T).topk(self.nearest)
         probabilities = {field: classifier.probabilities(vectors) for field, classifier in self._classifiers.items()}
         advice = []
-        for row in range(len(vectors)):
-            # The held-out scores say nothing of a row that is far from every solved one, so it is left to the model.
-            familiar = similarities[row, 0] >= self._familiar
-            own = {field: each[row] for field, each in probabilities.items() if familiar}
-            advice.append(self.advice(nearest[row].tolist(), own, policies))
+        for row, text in enumerate(texts):
+            if similarities[row, 0] >= self._familiar:
+                own = {field: each[row] for field, each in probabilities.items()}
+                advice.append(self.advice(nearest[row].tolist(), own, policies))
+            else:  # The classifier's held-out scores say nothing of a row that is far from every solved one.
+                named = {one.field: left for one in self.mentions if (left := one.choices(text))}
+                advice.append(self.advice(nearest[row].tolist(), {}, policies)._replace(choices=named))
         return advice
 
     def advice(

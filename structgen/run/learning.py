@@ -14,6 +14,7 @@ from structgen.job.examples import row_text
 from structgen.job.lesson import Lesson, Policy
 from structgen.job.planner import Advice
 from structgen.prompt.embedding import load_embedder
+from structgen.quality.wording import percent
 from structgen.records import digest
 from structgen.run.trial import Decision, decide
 from structgen.store import Journal
@@ -50,12 +51,17 @@ class Teacher:
             f"Learnt from {len(job.examples):,} examples. A row that the model answers is shown its "
             f"{self._lesson.nearest} nearest.",
             *(decision.note for decision in decisions.values()),
+            *(
+                f'"{one.field.name}" is spelt out in {percent(one.share)} of its examples, so a row that is unlike '
+                "all examples gets only the choices that it names."
+                for one in self._lesson.mentions
+            ),
             *self._unseen_notes(),
         ]
 
     def __call__(self, rows: list[dict[str, str]]) -> list[Advice]:
         texts = [row_text(cells) for cells in rows]
-        advice = _aside(lambda: self._lesson.advise(self._embedder.embed(texts), self._policies))
+        advice = _aside(lambda: self._lesson.advise(texts, self._embedder.embed(texts), self._policies))
         return [self._fitted(one, cells) for one, cells in zip(advice, rows, strict=True)]
 
     def _fitted(self, advice: Advice, cells: dict[str, str]) -> Advice:

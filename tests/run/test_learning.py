@@ -81,6 +81,21 @@ def test_the_model_takes_a_field_only_if_it_is_better_on_held_out_rows(knows, wi
         assert ("user", request.prompt.text) not in (*request.prompt.examples, *request.prompt.turns)
 
 
+def test_a_row_unlike_all_examples_gets_the_choices_that_it_names():
+    class Coloured(BaseModel):
+        colour: Literal["red", "green", "blue"] | None
+
+    examples = [
+        {"text": f"A {colour} car, number {n}", "colour": colour} for n in range(20) for colour in ("red", "green")
+    ]
+    rows = [{"text": "Parliament met under a blue sky"}, {"text": "Inflation rose again in March"}]
+    result, requests = generate(lambda request: answer(colour="blue"), Coloured, examples, rows, nearest=2)
+    assert [one.colour for one in result.objects()] == ["blue", None]
+    assert asked(requests[-1]) == rows[0]["text"]
+    allowed = [bool(re.fullmatch(requests[-1].grammar.regex, answer(colour=one).text)) for one in ("blue", None, "red")]
+    assert allowed == [True, True, False]
+
+
 def test_each_row_is_shown_its_nearest_after_a_shared_prefix():
     examples = [{"text": row["text"], "gold_output": row["kind"]} for row in SOLVED[::4]]
     _, requests = generate(lambda request: "x", None, examples, nearest=2)
