@@ -47,7 +47,7 @@ def test_the_main_job_on_a_real_model(capsys):
     command = ["run", "names.txt", "--recipe", "harry-potter", "-o", "out.jsonl", "--model", SMALL_MODEL]
     assert main([*command, "--engine", "local"]) == 0
     assert [list(record["output"]) for record in records()] == [["name", "eye_color", "house"]] * 2
-    assert f"Engine local, model {SMALL_MODEL}" in capsys.readouterr().err
+    assert f"Engine local on CPU, model {SMALL_MODEL}" in capsys.readouterr().err
 
 
 def test_progress_summary_scores_and_plot(serve, capsys):
