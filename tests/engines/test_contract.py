@@ -182,7 +182,8 @@ def test_cancelling_frees_the_engine(engine, kind, request):
     if kind == "local":
         until(lambda: cpu_share() < 0.2)
     elif kind == "llama":
-        until(lambda: '"is_processing":true' not in fetch(shared_llama() + "/slots"))
+        # The server looks for closed connections only after a second in which it has answered nothing.
+        until(lambda: time.sleep(3) or '"is_processing":true' not in fetch(shared_llama() + "/slots"))
     elif kind == "caller":
         manager = request.getfixturevalue("sglang_engine").tokenizer_manager
         until(lambda: continuations(engine, "a", {"max_new_tokens": 1}) and not manager.rid_to_state)
