@@ -17,7 +17,7 @@ _PRAGMAS = (
     "synchronous = NORMAL",
     "foreign_keys = ON",
     # The reuse index is read and written all over, so it needs a cache and rare checkpoints.
-    "cache_size = -32768",
+    "cache_size = -16384",
     "wal_autocheckpoint = 20000",
 )
 
