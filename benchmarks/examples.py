@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--half", type=int, choices=[1, 2], default=2)
     parser.add_argument("--rows", type=int, help="only this many rows of the half")
+    parser.add_argument("--again", action="store_true", help="repeat each run, with its learning or prefix kept")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
     options = parser.parse_args()
     print(hardware())
@@ -111,8 +112,13 @@ def main() -> None:
     baselines(rows, solved, columns)
     with structgen.open_engine("local", options.model) as engine:
         print(f"{engine.model}, {engine.precision}")
-        ours(f"Learnt from {len(solved)}", rows, schema, prompt, examples=solved, engine=engine)
-        ours(f"{len(fixed)} examples in the prefix", rows, schema, prompt, examples=fixed, nearest=0, engine=engine)
+        contenders: dict[str, dict[str, Any]] = {
+            f"Learnt from {len(solved)}": {"examples": solved},
+            f"{len(fixed)} examples in the prefix": {"examples": fixed, "nearest": 0},
+        }
+        for label, given in contenders.items():
+            for suffix in ["", ", again"][: 1 + options.again]:
+                ours(label + suffix, rows, schema, prompt, engine=engine, **given)
 
 
 if __name__ == "__main__":
