@@ -81,6 +81,7 @@ class Form(BaseModel):
             )
         sampling = check_sampling(recipe.sampling)
         sliders: dict[str, Any] = {name: getattr(sampling, name) for name in SLIDERS}
+        sliders["top_k"] = max(sampling.top_k, 0)
         return cls(
             mode="text" if recipe.schema is None else "schema",
             source=(recipe.schema or recipe.unused_schema).rstrip("\n"),
@@ -95,7 +96,7 @@ class Form(BaseModel):
             count=_as_text(recipe.count),
             unique="\n".join(recipe.unique),
             nearest=_as_text(recipe.nearest),
-            **sliders | {"top_k": max(sampling.top_k, 0)},
+            **sliders,
         )
 
     def values(self) -> list[Any]:

@@ -62,8 +62,8 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
     for part, text in feedback.warnings:
         notes[part] += line(text, "warning")
         notes[None] += line(f"{_FOLDED[part]}: {text}", "warning") if part in _FOLDED else ""
-    for part, message in feedback.errors.items():
-        notes |= for_error(part, message, form)
+    for place, message in feedback.errors.items():
+        notes |= for_error(place, message, form)
     if feedback.offer:
         button = _button("Use this prompt", {"prompt": feedback.offer}, "data-keep-draft")
         notes["prompt"] += f'<div class="offer">{line(feedback.offer)}{button}</div>'
