@@ -212,7 +212,7 @@ class Service:
 
         def drive() -> None:
             with start(ticket) as work:
-                ticket.notes, ticket.progress, ticket.run_id = work.notes, None, work.id
+                ticket.progress, ticket.run_id = None, work.id
                 with suppress(StoppedElsewhere):
                     deque(work, maxlen=0)
 

@@ -52,7 +52,6 @@ class Ticket:
         self.id, self.owner = secrets.token_hex(6), owner
         self.run_id: str | None = None
         self.error: StructgenError | None = None
-        self.notes: list[str] = []
         self.progress: tuple[str, float | None] | None = None  # what happens before the first row, if that takes long
         self.cancelled, self.ended = threading.Event(), threading.Event()
 
