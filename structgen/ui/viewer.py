@@ -133,11 +133,12 @@ class Viewer:
         return info._replace(error=info.error and str(explain(StructgenError(info.error))))._asdict()
 
     def _stop(self, question: Question) -> Reply:
-        if not question.ticket:
-            self._service.stop(question.run, self._owner(question, question.run))
-        for ticket in self._tickets(question):
-            if ticket.id == question.ticket:
-                ticket.cancel()
+        """Stop the run, the ticket or both. A ticket may have joined a run that was going already."""
+        tickets = [ticket for ticket in self._tickets(question) if ticket.id == question.ticket]
+        for ticket in tickets:
+            ticket.cancel()
+        for run_id in filter(None, {question.run, *(ticket.run_id for ticket in tickets)}):
+            self._service.stop(run_id, self._owner(question, run_id))
         return {}
 
     def _resume(self, question: Question) -> Reply:

@@ -30,7 +30,6 @@ def test_a_run_outlives_its_tab_and_any_other_tab_watches_stops_and_resumes_it(v
     second.goto(url)
     expect(second.locator(".summary")).to_contain_text("1 of 4 rows")
     expect(second.locator("#rows-note")).to_contain_text("4 rows")
-    second.keyboard.press("Control+Enter")
     engine.answer("A")
     expect(second.locator(ROWS)).to_have_count(2)
     press(second, "Stop")
@@ -54,6 +53,48 @@ def test_a_run_outlives_its_tab_and_any_other_tab_watches_stops_and_resumes_it(v
     press(third, "Delete")
     press(third, r"Delete for good\?")
     expect(third.get_by_text("Your table will appear here")).to_be_visible()
+
+
+def asks(request, about):
+    """Whether this is the results panel's question about a ticket."""
+    question = request.post_data_json["data"] if "/component_server" in request.url else None
+    return isinstance(question, dict) and question.get("about") == about and bool(question.get("ticket"))
+
+
+def test_stop_wins_over_a_generate_that_was_pressed_before_it(visit):
+    engine, held = SteppedEngine(), []
+    page = visit(engine)
+    press(page, "Generate")
+    engine.answer("Ron Weasley")
+    page.reload()
+    expect(page.locator("#rows-note")).to_contain_text("6 rows")
+    expect(page.locator(".summary")).to_contain_text("1 of 6 rows")
+
+    # The tab does not yet know that its second Generate only joins the run that is going.
+    page.route("**/component_server/**", lambda one: held.append(one) if asks(one.request, "runs") else one.continue_())
+    with page.expect_request(lambda request: asks(request, "runs")):
+        page.keyboard.press("Control+Enter")
+    with page.expect_response(lambda response: asks(response.request, "stop")):
+        press(page, "Stop")
+    until(lambda: not engine.waiting())
+    held.pop().continue_()
+    page.unroute_all()
+    finished(page, "Stopped at 1 of 6 rows")
+    assert len(engine.held) == 6
+
+    # Generate reaches the server only after Stop.
+    press(page, "Resume")
+    engine.answer("Harry Potter")
+    expect(page.locator(".summary")).to_contain_text("2 of 6 rows")
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/queue/join*"):
+        page.keyboard.press("Control+Enter")
+    press(page, "Stop")
+    finished(page, "Stopped at 2 of 6 rows")
+    with page.expect_response(lambda response: asks(response.request, "stop")):
+        held.pop().continue_()
+    finished(page, "Stopped at 2 of 6 rows")
+    until(lambda: not engine.waiting())
 
 
 def test_upload_and_download_in_each_format_and_as_an_exact_csv(visit, tmp_path):

@@ -3,6 +3,7 @@ let runs = [];
 let waiting = {}; // by ticket, what each run that has not begun is waiting for, and the share of that which is done
 let awaited = null; // the ticket that this tab asked for, until its run is on show
 let formTicket = null; // the last ticket from Generate, whose refusal the form shows beside its cause
+let stopPressed = false; // since the last Generate, whose ticket may still be on its way
 let drawnState = null; // the run's state when its table was last drawn
 let pollTimer = null;
 
@@ -141,11 +142,15 @@ function awaitTicket(ticket) {
 }
 
 function stop() {
-  act("stop", { ticket: awaited ?? "" }).then(poll);
+  stopPressed = true;
+  act("stop", { ticket: awaited ?? "", run: shownRun()?.running ? run : "" }).then(poll);
 }
 
 find(".stop").onclick = stop;
 find(".resume").onclick = () => resume(run, false);
 find(".retry").onclick = () => resume(run, true);
-document.addEventListener("click", (event) => event.target.closest("#stop-run") && stop());
+document.addEventListener("click", (event) => {
+  if (event.target.closest("#generate, #trial")) stopPressed = false;
+  if (event.target.closest("#stop-run")) stop();
+});
 document.addEventListener("visibilitychange", () => document.hidden || poll());

@@ -1,8 +1,12 @@
 // ui/run_events.py reports through the component's value: the ticket of a new run, or what became of new examples.
 watch("value", () => {
   const { ticket, kept, fault } = JSON.parse(props.value);
-  if (ticket) awaitTicket((formTicket = ticket));
-  else say(dialog.open ? ".review .kept" : ".accuracy .kept", fault ?? kept).classList.toggle("error", Boolean(fault));
+  if (ticket) {
+    awaitTicket((formTicket = ticket));
+    if (stopPressed) stop();
+  } else {
+    say(dialog.open ? ".review .kept" : ".accuracy .kept", fault ?? kept).classList.toggle("error", Boolean(fault));
+  }
 });
 resetTable();
 poll();
