@@ -1,7 +1,8 @@
 """Whether an answer is valid. Every answer passes through here, whatever the regex promised."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -42,8 +43,23 @@ class Validator:
         return output
 
     def warnings(self, text: str) -> list[str]:
-        """The caps of ours that a valid answer reached."""
-        return self.constraint._cap_warnings(json.loads(text)) if self.constraint and self.constraint._caps else []
+        """The signs in a valid answer that the model looped: a cap of ours was reached, or an item is repeated."""
+        if not self.constraint:
+            return []
+        answer = json.loads(text)
+        return [*self.constraint._cap_warnings(answer), *_repeats(answer)]
+
+
+def _repeats(value: Any, path: str = "") -> Iterator[str]:
+    """Only objects count, since a list of numbers or labels often holds one twice."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _repeats(inner, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        times = max(Counter(json.dumps(item) for item in value if isinstance(item, dict)).values(), default=0)
+        if times > 1:
+            name = f'"{path}"' if path else "The answer"
+            yield f"{name} holds the same item {times} times. Check that the model did not repeat itself."
 
 
 def _describe(error: ValidationError) -> str:

@@ -286,3 +286,20 @@ def test_labels_may_be_in_either_kind_of_column_and_unlabelled_rows_are_named(ca
         '{"age": 1200}',
     }
     assert "1 of the examples have no answer" in caplog.text
+
+
+@pytest.mark.parametrize(("names", "warned"), [("ABA", 2), ("AAAB", 3), ("AB", None), ("", None)])
+def test_an_item_that_is_repeated_gets_a_warning(names, warned):
+    class Team(BaseModel):
+        people: list[Person]
+        scores: list[int]
+
+    class Club(BaseModel):
+        team: Team
+
+    answer = json.dumps({"team": {"people": [{"name": name, "age": 3} for name in names], "scores": [1, 1]}})
+    with FakeEngine(lambda request: answer) as engine:
+        (record,) = structgen.generate(["Ann"], Club, PROMPT, engine=engine).records()
+    assert record["status"] == "valid"
+    warning = f'"team.people" holds the same item {warned} times. Check that the model did not repeat itself.'
+    assert record["warnings"] == ([warning] if warned else [])
