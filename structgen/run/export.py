@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from structgen.recipe import Recipe
 from structgen.records import Record
@@ -14,8 +14,6 @@ from structgen.sampling import DEFAULTS
 from structgen.tables import Layout, write_records
 
 if TYPE_CHECKING:
-    import pandas
-
     from structgen.run.opened import OpenRun
 
 
@@ -34,17 +32,8 @@ def save(
     def doubtful(record: Record) -> list[str]:
         return doubt().cells(record)
 
-    return write_records(
-        run.review.records(), target, layout(run, explode), lambda: about(run), doubtful, exact, format
-    )
-
-
-def frame(run: "OpenRun", explode: str | None = None, index: Any = None) -> "pandas.DataFrame":
-    return layout(run, explode).frame(run.review.records(), index)
-
-
-def layout(run: "OpenRun", explode: str | None = None) -> Layout:
-    return Layout(run.columns, run.fields, run.types, explode, checked=run.stored.info().checked > 0)
+    layout = Layout(run.columns, run.fields, run.types, explode, checked=run.stored.info().checked > 0)
+    return write_records(run.review.records(), target, layout, lambda: about(run), doubtful, exact, format)
 
 
 def about(run: "OpenRun") -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from structgen.run import export
 from structgen.run.host import OwnEngine
 from structgen.run.service import Options, Service
 from structgen.settings import load_settings
-from structgen.tables import as_table
+from structgen.tables import as_table, open_table
 from tests.support.fake import FakeEngine
 
 SCHEMA = """
@@ -251,4 +251,4 @@ def test_the_workbook_has_the_correction_its_marks_and_the_statement(run, tmp_pa
     texts = [text for _, text in about]
     assert "95% range" in opened.review.statement()[0]
     assert {*opened.review.statement(), "fake", "{{text}}", LABELS, "top_k: 7"} <= set(texts)
-    assert export.frame(opened)["_checked"].sum() == 21
+    assert sum(row["_checked"] is True for row in open_table(tmp_path / "late.xlsx")) == 21
