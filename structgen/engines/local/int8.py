@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from structgen.engines.local.linear import is_gated
+from structgen.engines.local.products import fastest_product
 
 _ROTATION_SIZE = 64
 # Without VNNI the processor adds pairs of products in 16 bits, which hold 2 * 255 * 63 but not 2 * 255 * 127.
@@ -68,27 +69,22 @@ class Int8Linear(nn.Module):
         self.bias = None if linear.bias is None else linear.bias.detach().float()
         weight = linear.weight.detach()
         integers = torch.empty(weight.shape, dtype=torch.int8)
-        self._scales, self._offsets = torch.empty(2, len(weight))
+        weight_scales, offsets = torch.empty(2, len(weight))
         rows = max(1, _CHUNK // weight.shape[1])
         for start in range(0, len(weight), rows):
             chunk = slice(start, start + rows)
             rotated, scales = _rotate(weight[chunk].float(), _LARGEST_WEIGHT)
             integers[chunk] = rotated.div_(scales).round_()
-            self._scales[chunk] = scales[:, 0]
+            weight_scales[chunk] = scales[:, 0]
             # Given the activations' zero, oneDNN would sum the weights again on every call.
-            self._offsets[chunk] = -_ZERO * rotated.sum(-1) * scales[:, 0]
-        self._weight = torch.ops.onednn.qlinear_prepack(integers, [256, weight.shape[1]])
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+            offsets[chunk] = -_ZERO * rotated.sum(-1) * scales[:, 0]
+        # Gives the outputs before each token's scale and the bias.
+        self.multiply = fastest_product()(integers, weight_scales, offsets)
 
     def forward(self, inputs: Tensor) -> Tensor:
         integers, scales = self._quantise(inputs)
         outputs = self.multiply(integers).mul_(scales)
         return outputs if self.bias is None else outputs.add_(self.bias)
-
-    def multiply(self, integers: Tensor) -> Tensor:
-        """The outputs, before each token's scale and the bias."""
-        weights = (self._weight, self._scales, self._zeros, self._offsets)
-        return torch.ops.onednn.qlinear_pointwise(integers, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], "")
 
 
 class _GatedLayer(nn.Module):

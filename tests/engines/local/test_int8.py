@@ -1,8 +1,12 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch import nn
 
-from structgen.engines.local import int8, machine
+from structgen.engines.local import int8, machine, products
 
 pytestmark = pytest.mark.skipif(not machine.is_x86(), reason="int8 is for x86 processors")
 
@@ -32,5 +36,22 @@ def test_a_tokens_result_does_not_depend_on_the_others(layer):
 
 def test_the_check_passes_here_and_fails_without_the_kernel(monkeypatch):
     assert int8.kernels_work()
-    monkeypatch.setattr(torch.ops.onednn, "qlinear_pointwise", lambda *arguments: torch.ops.onednn.missing)
+    for kernel in ("qlinear_pointwise", "qconv_pointwise"):
+        monkeypatch.setattr(torch.ops.onednn, kernel, lambda *arguments: torch.ops.onednn.missing)
     assert not int8.kernels_work()
+
+
+@pytest.mark.parametrize("product", [products.MatrixProduct, products.Convolution])
+@pytest.mark.parametrize("tokens", [(1,), (1, 37)])
+def test_each_product_is_exact(product, tokens):
+    torch.manual_seed(0)
+    weights = torch.randint(-63, 64, (21, 70), dtype=torch.int8)
+    inputs = torch.randint(256, (*tokens, 70), dtype=torch.uint8)
+    scales, offsets = 2.0 ** torch.randint(-2, 3, (21,)), torch.arange(21.0)
+    assert torch.equal(product(weights, scales, offsets)(inputs), inputs.float() @ weights.float().T * scales + offsets)
+
+
+def test_with_only_avx2_the_convolution_is_taken_and_works():
+    code = "from structgen.engines.local import int8; print(int8.fastest_product().__name__, int8.kernels_work())"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert printed.split() == [b"Convolution", b"True"]
