@@ -119,7 +119,7 @@ def measure(tree: Path, count: int) -> str:
         with subprocess.Popen([sys.executable, "-c", _SERVER], cwd=tree, env=environment, **pipes) as server:
             assert server.stdout
             browser, process = Browser(*json.loads(server.stdout.readline())), psutil.Process(server.pid)
-            corrects = (tree / "structgen/run/review.py").exists()
+            corrects = (tree / "structgen/run/review").exists()
             use(browser, 3, corrects)
             idle = process.memory_info().rss / 2**20
             seconds = use(browser, count, corrects)

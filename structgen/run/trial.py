@@ -16,7 +16,7 @@ from structgen.job import Job
 from structgen.job.lesson import HeldOut, Lesson, Policy
 from structgen.quality.wording import percent
 from structgen.records import OutputField
-from structgen.run.outcome import judge
+from structgen.run.loop.outcome import judge
 
 _BATCH, _MOST_ROWS = 8, 32
 # In standard errors of the model's score. The classifier is far cheaper, so the model has to show that it is better.

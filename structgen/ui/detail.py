@@ -9,7 +9,7 @@ from structgen.errors import InputError, StructgenError
 from structgen.records import Record
 from structgen.run.host import EngineHost
 from structgen.run.opened import OpenRun
-from structgen.run.review import Span
+from structgen.run.review.spans import Span
 from structgen.ui import cells
 from structgen.ui.results import field_marks, row_label
 

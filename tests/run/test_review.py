@@ -188,7 +188,7 @@ def test_from_a_sample_to_a_checked_table(run):
 
 def test_a_large_run_is_judged_from_a_share_of_its_confidences(run, monkeypatch):
     review = run(LABELS, numbered(600), always_a).review
-    monkeypatch.setattr("structgen.run.figures._CELLS_READ", 200)
+    monkeypatch.setattr("structgen.run.review.figures._CELLS_READ", 200)
     check_by_gold(review, 200, "random")
     forecast = review.forecast(len(review.differing()))
     assert (forecast.now, forecast.then) == pytest.approx((1 - forecast.rows / 600, 1), abs=0.03)

@@ -11,11 +11,11 @@ from structgen.quality.doubt import Doubt, Forecast
 from structgen.quality.outputs import changed_fields
 from structgen.quality.scoring import Scores
 from structgen.records import Record, Row
-from structgen.run.edits import valid_output, with_changes
-from structgen.run.figures import Answers, Figures
-from structgen.run.grading import Comparison, Grading, compare
-from structgen.run.spans import Span, quoted_spans
-from structgen.run.teaching import NewExamples, add_examples
+from structgen.run.review.edits import valid_output, with_changes
+from structgen.run.review.figures import Answers, Figures
+from structgen.run.review.grading import Comparison, Grading, compare
+from structgen.run.review.spans import Span, quoted_spans
+from structgen.run.review.teaching import NewExamples, add_examples
 from structgen.store.checks import Check, Checks
 
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from structgen.errors import RowError
 from structgen.job import Job
 from structgen.job.planner import SPLIT_HINT, Advice, Planner, Task
 from structgen.records import InputRow, Record
-from structgen.run import retries
-from structgen.run.flights import Flight, Flights
-from structgen.run.outcome import Outcome, judge, revalidate, settled
-from structgen.run.reuse import Reuse
-from structgen.run.unique import Unique
-from structgen.run.window import Place, Window
+from structgen.run.loop import retries
+from structgen.run.loop.flights import Flight, Flights
+from structgen.run.loop.outcome import Outcome, judge, revalidate, settled
+from structgen.run.loop.reuse import Reuse
+from structgen.run.loop.unique import Unique
+from structgen.run.loop.window import Place, Window
 from structgen.store import Journal
 from structgen.tables import Table
 

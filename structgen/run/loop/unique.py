@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from structgen.records import OutputField, Record, column_key, digest
-from structgen.run.flights import Flight
+from structgen.run.loop.flights import Flight
 
 
 class Unique:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from structgen.engines.base import Answer, Engine, Request
 from structgen.errors import EngineError, RowError
 from structgen.job.planner import Task
-from structgen.run.outcome import Outcome
-from structgen.run.window import Place
+from structgen.run.loop.outcome import Outcome
+from structgen.run.loop.window import Place
 
 _WAIT_SECONDS = 0.1
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 from structgen.engines.base import Answer, Cell, Request
 from structgen.job import Job
 from structgen.records import digest
-from structgen.run.flights import Flight
-from structgen.run.outcome import Outcome
+from structgen.run.loop.flights import Flight
+from structgen.run.loop.outcome import Outcome
 from structgen.sampling import Sampling
 
 _RETRY_TEMPERATURE = 0.7

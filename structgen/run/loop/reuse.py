@@ -4,9 +4,9 @@ from collections import OrderedDict
 
 from structgen.job import Job
 from structgen.job.planner import Task
-from structgen.run.flights import Flight
-from structgen.run.outcome import Outcome, revalidate
-from structgen.run.window import Place
+from structgen.run.loop.flights import Flight
+from structgen.run.loop.outcome import Outcome, revalidate
+from structgen.run.loop.window import Place
 from structgen.store import Journal
 
 _REMEMBERED = 4_096
