@@ -93,5 +93,6 @@ class LlamaServer:
         port = urllib.parse.urlsplit(self._url).port
         for connection in psutil.net_connections("tcp"):
             if connection.status == psutil.CONN_LISTEN and connection.laddr.port == port and connection.pid:
-                return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{connection.pid}/status").read_text())[0]) / 1024
+                status = Path(f"/proc/{connection.pid}/status").read_text()
+                return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
         return float("nan")

@@ -84,7 +84,7 @@ def main() -> None:
     prepare = {"structgen": start_structgen, "outlines": start_outlines}[name](model, int(threads), dtype)
     for line in sys.stdin:
         reply = timed(prepare(json.loads(line)))
-        reply["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        reply["peak_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
         print(json.dumps(reply), file=replies, flush=True)
 
 

@@ -19,8 +19,7 @@ from structgen.engines.local.linear import is_gated
 from structgen.engines.local.products import fastest_product
 
 _ROTATION_SIZE = 64
-# Without VNNI the processor adds pairs of products in 16 bits, which hold 2 * 255 * 63 but not 2 * 255 * 127.
-_LARGEST_WEIGHT = 63
+_LARGEST = 127
 # The kernel takes unsigned activations, so this stands for zero.
 _ZERO = 128
 # Weights are quantised this many at a time, so that little is ever held in float32.
@@ -35,16 +34,29 @@ def _hadamard(size: int) -> Tensor:
     return torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2), _hadamard(size // 2))
 
 
-def _rotate(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-    """The rotated rows, and for each the scale that brings it within ±largest."""
+def _rotate(rows: Tensor) -> Tensor:
     size = math.gcd(rows.shape[-1], _ROTATION_SIZE)
-    rotated = (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
-    peaks = torch.maximum(rotated.amax(-1, keepdim=True), rotated.amin(-1, keepdim=True).neg_())
-    return rotated, peaks.div_(largest).clamp_(min=_TINY)
+    return (rows.reshape(-1, size) @ _hadamard(size)).view(rows.shape)
+
+
+def _scales(rows: Tensor) -> Tensor:
+    """For each row, the scale that brings it within ±127."""
+    peaks = torch.maximum(rows.amax(-1, keepdim=True), rows.amin(-1, keepdim=True).neg_())
+    return peaks.div_(_LARGEST).clamp_(min=_TINY)
+
+
+def _weight_scales(rows: Tensor) -> Tensor:
+    """Without VNNI the processor adds two neighbouring products in 16 bits, which hold 255 * 128 and no more.
+
+    So the sum of each pair of weights must keep within ±127 too. That rounds finer than 7 bits for each would.
+    """
+    pairs = nn.functional.pad(rows, (0, rows.shape[-1] % 2))
+    return torch.maximum(_scales(rows), _scales(pairs[:, ::2] + pairs[:, 1::2]))
 
 
 def _quantise(inputs: Tensor) -> tuple[Tensor, Tensor]:
-    rotated, scales = _rotate(inputs, _ZERO - 1)
+    rotated = _rotate(inputs)
+    scales = _scales(rotated)
     # torch converts to int8 much faster than to uint8. Flipping the top bit then adds the zero.
     integers = rotated.mul_(scales.reciprocal()).round_().to(torch.int8)
     return integers.view(torch.uint8).bitwise_xor_(_ZERO), scales
@@ -73,7 +85,8 @@ class Int8Linear(nn.Module):
         rows = max(1, _CHUNK // weight.shape[1])
         for start in range(0, len(weight), rows):
             chunk = slice(start, start + rows)
-            rotated, scales = _rotate(weight[chunk].float(), _LARGEST_WEIGHT)
+            rotated = _rotate(weight[chunk].float())
+            scales = _weight_scales(rotated)
             integers[chunk] = rotated.div_(scales).round_()
             weight_scales[chunk] = scales[:, 0]
             # Given the activations' zero, oneDNN would sum the weights again on every call.
@@ -129,21 +142,28 @@ def _quantise_children(module: nn.Module, last: _LastInput) -> None:
 
 
 def _discard(weight: Tensor) -> None:
-    """Linux counts the pages that were read as ours until the whole file is unmapped, and other tensors keep it."""
+    """Give back the memory that quantising a weight took."""
+    if sys.platform != "linux":
+        return
+    libc = ctypes.CDLL(None)
     start, end = weight.data_ptr(), weight.data_ptr() + weight.nbytes
     start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
-    if sys.platform == "linux" and start < end:
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+    # Linux counts the pages that were read as ours until the whole file is unmapped, and other tensors keep it.
+    if start < end:
+        libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+    # The C library keeps the freed memory between the layers that stay, which adds half to the model's size.
+    libc.malloc_trim(0)
 
 
 def kernels_work() -> bool:
     """Whether this torch has the kernels, and they are right at the extremes, where a faulty one overflows."""
     signs = torch.randint(2, (48, 256), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
     signs[:4] = torch.tensor([[1.0], [-1.0], [1.0], [-1.0]])
-    # A second rotation undoes the first, so every integer is the largest or the smallest.
-    values, _ = _rotate(signs, 1)
+    # One weight of each pair has all of its room, so a kernel that paired them otherwise would overflow too.
+    in_use = torch.tensor([[1, 0, 1, 0], [1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]]).repeat(12, 64)
     linear = nn.Linear(256, 48, bias=False, device="meta")
-    linear.weight = nn.Parameter(values, requires_grad=False)
+    # A second rotation undoes the first, so every integer is the largest, the smallest or zero.
+    values, linear.weight = _rotate(signs), nn.Parameter(_rotate(signs * in_use), requires_grad=False)
     try:
         layer = Int8Linear(linear)
         return all(torch.allclose(layer(some), linear(some), atol=0.05) for some in (values[:1], values))

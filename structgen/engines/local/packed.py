@@ -17,6 +17,7 @@ from structgen.engines.local.runner import Runner, Stream
 
 # Up to this many allowed tokens, gathering their rows of the output layer is cheaper than using all of it.
 _FEW = 256
+_REFINED = 32
 # oneDNN builds and keeps a kernel for each length of input, so lengths are rounded up to a multiple of this.
 _LENGTH_UNIT = 4
 
@@ -60,7 +61,7 @@ class PackedRunner(Runner):
         many = [place for place, tokens in enumerate(allowed) if len(tokens) > _FEW]
         whole = dict(zip(many, self._finish(self._whole_head(states[many])), strict=True)) if many else {}
         return [
-            whole[place][tokens] if place in whole else self._few(states[place], torch.from_numpy(tokens))
+            self._refined(states[place], tokens, whole[place]) if place in whole else self._few(states[place], tokens)
             for place, tokens in enumerate(allowed)
         ]
 
@@ -68,9 +69,20 @@ class PackedRunner(Runner):
         self._cache.free(stream.slots)
         super().release(stream)
 
-    def _few(self, state: torch.Tensor, tokens: torch.Tensor) -> NDArray[np.float32]:
-        logits = self._head.weight[tokens].float() @ state.float()
-        return self._finish(logits if self._head.bias is None else logits + self._head.bias[tokens])
+    def _refined(
+        self, state: torch.Tensor, tokens: NDArray[np.intp], whole: NDArray[np.float32]
+    ) -> NDArray[np.float32]:
+        """The logits of these tokens. The likeliest are computed again without int8's rounding."""
+        logits = whole[tokens]
+        if isinstance(self._whole_head, Int8Linear):
+            best = np.argpartition(logits, -_REFINED)[-_REFINED:]
+            logits[best] = self._few(state, tokens[best])
+        return logits
+
+    def _few(self, state: torch.Tensor, tokens: NDArray[np.intp]) -> NDArray[np.float32]:
+        rows = torch.from_numpy(tokens)
+        logits = self._head.weight[rows].float() @ state.float()
+        return self._finish(logits if self._head.bias is None else logits + self._head.bias[rows])
 
     def _finish(self, logits: torch.Tensor) -> NDArray[np.float32]:
         logits = logits.float() * self._scale

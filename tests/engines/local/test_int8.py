@@ -34,6 +34,15 @@ def test_a_tokens_result_does_not_depend_on_the_others(layer):
     assert torch.allclose(together[2], layer.bias)
 
 
+def test_no_pair_of_weights_can_overflow_16_bits(monkeypatch):
+    taken = []
+    monkeypatch.setattr(int8, "fastest_product", lambda: lambda weights, *_: taken.append(weights.int()))
+    torch.manual_seed(0)
+    int8.Int8Linear(nn.Linear(192, 4_000))
+    assert taken[0].unflatten(1, (-1, 2)).sum(-1).abs().max() <= 128
+    assert taken[0].abs().amax(-1).float().mean() > 80
+
+
 def test_the_check_passes_here_and_fails_without_the_kernel(monkeypatch):
     assert int8.kernels_work()
     for kernel in ("qlinear_pointwise", "qconv_pointwise"):

@@ -164,6 +164,17 @@ def test_logits_on_smollm2(precision, tolerance):
     assert largest_error(network, make_runner(stored, 1 << 26, precision == "int8"), rounds=1) < tolerance
 
 
+@torch.inference_mode()
+def test_int8_does_not_round_the_likeliest_tokens_logits():
+    runner = make_runner(tiny("llama"), 1 << 20, int8=True)
+    states = runner.feed([(Stream([5, 6, 7]), 3)])
+    (logits,) = runner.logits(states, [np.arange(50, VOCABULARY)])
+    exact = runner.network.lm_head(states)[0, 50:].numpy()
+    order = exact.argsort()
+    assert np.allclose(logits[order[-16:]], exact[order[-16:]], atol=1e-5)
+    assert 1e-3 < np.abs(logits - exact).max() < 0.2
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("family", ["mistral", "gemma2"])  # The second's attention is computed as on a GPU.
 def test_16_bits_under_a_window_that_hides_the_prefix(family, dtype):
