@@ -3,7 +3,6 @@
 import json
 import math
 import sqlite3
-from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -68,11 +67,13 @@ def find(run: StoredRun, query: Query, page: int, page_rows: int) -> Found:
         connection.create_function("cut", 1, query.cuts.get)
         connection.create_function("holds", 3, lambda *texts: _holds(needle, *texts))
         order = _order(connection, query)
-        # Listing every match takes one scan, where counting them and then taking a page would take two.
-        found = connection.execute(f"SELECT records.position {where} ORDER BY {order} records.position", values)
-        positions = array("q", (position for (position,) in found))
-    page = min(page, max(len(positions) - 1, 0) // page_rows)
-    return Found(positions[page * page_rows : (page + 1) * page_rows].tolist(), page, len(positions))
+        (matches,) = connection.execute(f"SELECT count(*) {where}", values).fetchone()
+        page = min(page, max(matches - 1, 0) // page_rows)
+        found = connection.execute(
+            f"SELECT records.position {where} ORDER BY {order} records.position LIMIT :rows OFFSET :skipped",
+            values | {"rows": page_rows if matches else 0, "skipped": page * page_rows},
+        )
+        return Found([position for (position,) in found], page, matches)
 
 
 def filled_in(run: StoredRun) -> int:
