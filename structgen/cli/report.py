@@ -71,7 +71,7 @@ class Report:
         if not self.all_valid:
             say("Add --retry-failed to the command to keep the valid rows and ask again for the others.")
         if self._tally.warned:
-            say(f"{self._tally.warned:,} rows have warnings, which .json and .jsonl output holds.")
+            say(f"Rows with warnings: {self._tally.warned:,}. The warnings are in .json and .jsonl output.")
         for line in accuracy_lines(run, bool(checked)):
             say(line)
 
