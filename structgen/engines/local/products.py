@@ -9,7 +9,7 @@ _USUAL_TOKENS = 256
 # The stride, padding, dilation and groups of a convolution that sees one token at a time.
 _POINTWISE = ([1, 1], [0, 0], [1, 1], 1)
 # The output's scale, zero and type, and no operation after the product.
-_PLAIN_OUTPUT = (1.0, 0, torch.float32, "none", [], "")
+_PLAIN_OUTPUT: tuple[object, ...] = (1.0, 0, torch.float32, "none", [], "")
 
 
 class MatrixProduct:
