@@ -163,7 +163,7 @@ def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, fa
     monkeypatch.setenv("STRUCTGEN_DTYPE", "int8")
     monkeypatch.setattr(machine, "precisions", lambda: ["int8", "float32"])
     if not kernels:
-        monkeypatch.setattr(int8.Int8Linear, "multiply", lambda self, integers: torch.zeros(len(integers), 48))
+        monkeypatch.setattr(int8.fastest_product(), "__call__", lambda self, inputs: torch.zeros(len(inputs), 48))
     with structgen.open_engine("local", model=tmp_path) as engine:
         assert (engine.precision, engine.identity.split()[-1]) == (precision, precision)
         assert reason in engine.reason
