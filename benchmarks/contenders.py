@@ -19,7 +19,13 @@ from benchmarks.workloads import GREEDY, WORKLOADS, hardware
 from structgen.engines.local import machine
 from structgen.engines.local.choice import WEIGHT_BYTES
 
-AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+}
 
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +34,9 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
         "--dtype",
         choices=list(WEIGHT_BYTES),
         default=machine.precisions()[0],
-        help="for us and Outlines, which takes float32 in place of int8",
+        help="for us and Outlines, which takes the faster of bfloat16 and float32 in place of int8",
     )
-    parser.add_argument("--avx2", action="store_true", help="hold torch's kernels to AVX2, as on most laptops")
+    parser.add_argument("--avx2", action="store_true", help="hold the kernels to AVX2, as on most laptops")
 
 
 def describe(options: argparse.Namespace) -> str:
@@ -41,10 +47,13 @@ class Worker:
     """`benchmarks.worker` under the given Python, so that peers need not be installed beside structgen."""
 
     def __init__(self, name: str, model: str, options: argparse.Namespace, python: str = sys.executable) -> None:
-        command = [python, "-m", "benchmarks.worker", name, model, str(options.threads), options.dtype]
+        dtype, is_held = options.dtype, getattr(options, "avx2", False)
+        if name == "outlines" and dtype == "int8":
+            dtype = "float32" if is_held else machine.precisions()[-1]
+        command = [python, "-m", "benchmarks.worker", name, model, str(options.threads), dtype]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
-        environment |= AVX2 if getattr(options, "avx2", False) else {}
+        environment |= AVX2 if is_held else {}
         self._process = subprocess.Popen(command, cwd=Path(__file__).parents[1], env=environment, text=True, **pipes)
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:

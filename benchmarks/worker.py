@@ -48,7 +48,7 @@ def start_outlines(model: str, threads: int, dtype: str) -> Callable[[dict[str, 
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     torch.set_num_threads(threads)
-    network = AutoModelForCausalLM.from_pretrained(model, dtype="float32" if dtype == "int8" else dtype)
+    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
     wrapped = outlines.from_transformers(network, AutoTokenizer.from_pretrained(model))
 
     def answers(generator: Any, chats: list[Any], size: int) -> Answers:

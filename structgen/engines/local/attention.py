@@ -1,4 +1,4 @@
-"""Attention for many rows packed into one sequence.
+"""Attention for many rows packed into one sequence, by torch's operations.
 
 A token attends to its row's shared prefix and to its row's own tokens. The two parts are computed apart and then
 merged, so that all the rows of a prefix meet one copy of its keys in one product. All indexing is worked out once per
@@ -9,10 +9,11 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from structgen.engines.local.cache import Cache
 from structgen.engines.local.runner import Stream
+from structgen.engines.local.step import Scoring, Step
 
 # oneDNN builds and keeps a kernel for each shape, so rows' lengths are rounded up to a multiple of this.
 _WIDTH_UNIT = 16
@@ -52,28 +53,46 @@ class _Block(NamedTuple):
         return self.masks[window, groups]
 
 
-class Step:
-    """Which token sees which, for one forward pass. The streams' slots already include this step's tokens."""
-
+class TorchStep(Step):
     def __init__(self, pieces: list[tuple[Stream, int]], cache: Cache, size: int) -> None:
-        self.cache = cache
-        by_prefix: dict[Stream, list[int]] = defaultdict(list)
+        super().__init__(pieces, cache, size)
         by_width: dict[int, list[_Span]] = defaultdict(list)
-        slots: list[int] = []
-        positions: list[int] = []
-        for stream, count in pieces:
-            by_width[(len(stream.slots) // 128).bit_length()].append(_Span(stream, len(slots), count))
-            if stream.prefix:
-                by_prefix[stream.prefix] += range(len(slots), len(slots) + count)
-            slots += stream.slots[stream.fed :]
-            positions += range(stream.start + stream.fed, stream.start + stream.fed + count)
-        self.slots = self._tensor(slots)
-        self.positions = self._tensor(positions + [0] * (size - len(positions)))
-        self.own = [self._own_block(group) for spans in by_width.values() for group in _by_length(spans)]
-        self.shared = [self._prefix_block(prefix, places) for prefix, places in by_prefix.items()]
-        queries = torch.cat([block.queries.flatten() for block in self.own])
-        # Where each token is among the results of the `own` blocks.
-        self.sources = queries.new_zeros(size).index_put_((queries,), self._tensor(range(len(queries))))
+        for stream, places in self.own.items():
+            by_width[(len(stream.slots) // 128).bit_length()].append(_Span(stream, places[0], len(places)))
+        self._own_blocks = [self._own_block(group) for spans in by_width.values() for group in _by_length(spans)]
+        self._prefix_blocks = [self._prefix_block(prefix, places) for prefix, places in self.shared.items()]
+        queries = torch.cat([block.queries.flatten() for block in self._own_blocks])
+        # Where each token is among the results of the own blocks.
+        self._sources = queries.new_zeros(size).index_put_((queries,), self._tensor(range(len(queries))))
+
+    def attend(self, module: nn.Module, queries: Tensor, scoring: Scoring) -> Tensor:
+        own = [self._within(block, module, queries, scoring) for block in self._own_blocks]
+        mixed, total = (torch.cat(parts).index_select(0, self._sources) for parts in zip(*own, strict=True))
+        for block in self._prefix_blocks:
+            places = block.queries[0]
+            shared, shared_total = self._within(block, module, queries, scoring)
+            own_total = total.index_select(0, places)
+            share = torch.sigmoid(shared_total - own_total).to(mixed.dtype)
+            mixed.index_copy_(0, places, mixed.index_select(0, places).lerp_(shared, share))
+            if scoring.sinks is not None:
+                total.index_copy_(0, places, torch.logaddexp(own_total, shared_total))
+        if scoring.sinks is not None:
+            mixed *= torch.sigmoid(total - scoring.sinks[:, None])
+        return mixed
+
+    def _within(self, block: _Block, module: nn.Module, queries: Tensor, scoring: Scoring) -> tuple[Tensor, Tensor]:
+        """[queries, heads, size], and the log of each softmax's denominator, by which parts are merged."""
+        # The products are faster with each head's keys side by side, which for a prefix is worth a copy of its own.
+        entries = self.cache.read(module, block.slots).transpose(1, 2)
+        entries = entries.to(queries.dtype, memory_format=torch.contiguous_format, copy=not block.causal)
+        groups, size = queries.shape[1] // entries.shape[1], queries.shape[2]
+        # The heads that share a key head become more queries of it, so that no key is copied per head.
+        asked = queries.index_select(0, block.queries.flatten()).view(*block.queries.shape, -1, groups, size)
+        asked = asked.transpose(1, 2).contiguous().flatten(2, 3)
+        mask = block.mask(scoring.window, groups, queries.dtype)
+        parts = _attention(asked, entries[..., :size], entries[..., size:], mask, scoring.scale, scoring.softcap)
+        mixed, total = (part.unflatten(2, (-1, groups)).transpose(1, 2).flatten(2, 3).flatten(0, 1) for part in parts)
+        return mixed, total
 
     def _own_block(self, spans: list[_Span]) -> _Block:
         offsets, lengths, fed = self._tensor([(one.offset, one.length, one.stream.fed) for one in spans]).T[..., None]
@@ -105,58 +124,6 @@ def _by_length(spans: list[_Span]) -> list[list[_Span]]:
             groups.append([span])
             padding, slots = 0, len(span.stream.slots)
     return groups
-
-
-def attend(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    *,
-    step: Step,
-    scaling: float,
-    sliding_window: int | None = None,
-    softcap: float | None = None,
-    s_aux: Tensor | None = None,
-    **unused: Any,
-) -> tuple[Tensor, None]:
-    """For transformers' AttentionInterface: takes [1, heads, tokens, size] and returns [1, tokens, heads, size].
-
-    `s_aux` holds attention sinks: for each head, the score of one more key whose value is zero.
-    """
-    _, key_heads, _, size = key.shape
-    step.cache.write(module, step.slots, torch.cat([key[0].transpose(0, 1), value[0].transpose(0, 1)], dim=-1))
-    queries = query[0].transpose(0, 1).unflatten(1, (key_heads, -1))
-    groups = queries.shape[2]
-
-    def within(block: _Block) -> tuple[Tensor, Tensor]:
-        """[queries, heads, size], and the log of each softmax's denominator, by which parts are merged."""
-        # The heads that share a key head become more queries of it, so that no key is copied per head.
-        asked = queries.index_select(0, block.queries.flatten()).unflatten(0, block.queries.shape)
-        asked = asked.transpose(1, 2).contiguous().flatten(2, 3)
-        # The products are faster with each head's keys side by side, which for a prefix is worth a copy of its own.
-        entries = step.cache.read(module, block.slots).transpose(1, 2)
-        entries = entries.to(query.dtype, memory_format=torch.contiguous_format, copy=not block.causal)
-        mask = block.mask(sliding_window, groups, query.dtype)
-        parts = _attention(asked, entries[..., :size], entries[..., size:], mask, scaling, softcap)
-        mixed, total = (part.unflatten(2, (-1, groups)).transpose(1, 2).flatten(2, 3).flatten(0, 1) for part in parts)
-        return mixed, total
-
-    mixed, total = (
-        torch.cat(parts).index_select(0, step.sources) for parts in zip(*map(within, step.own), strict=True)
-    )
-    for block in step.shared:
-        places = block.queries[0]
-        shared, shared_total = within(block)
-        own_total = total.index_select(0, places)
-        share = torch.sigmoid(shared_total - own_total).to(mixed.dtype)
-        mixed.index_copy_(0, places, mixed.index_select(0, places).lerp_(shared, share))
-        if s_aux is not None:
-            total.index_copy_(0, places, torch.logaddexp(own_total, shared_total))
-    if s_aux is not None:
-        mixed *= torch.sigmoid(total - s_aux[:, None])
-    return mixed[None], None
 
 
 def _attention(

@@ -36,5 +36,8 @@ class Cache:
             self._layers[module] = entries.new_empty(self._capacity, *entries.shape[1:], dtype=self._dtype)
         self._layers[module].index_copy_(0, slots, entries[: len(slots)].to(self._dtype))
 
+    def layer(self, module: nn.Module) -> Tensor:
+        return self._layers[module]
+
     def read(self, module: nn.Module, slots: Tensor) -> Tensor:
         return self._layers[module].index_select(0, slots.flatten()).unflatten(0, slots.shape)

@@ -40,29 +40,21 @@ def gpu_precisions(capability: tuple[int, int]) -> list[str]:
 
 
 def choose_among(model: str | None, settings: Settings, precisions: list[str], free_bytes: int) -> Choice:
-    """Take the first of `precisions` in which the better model fits. The operator's model and precision win."""
+    """Take the first of `precisions`, and the better model if it fits. The operator's model and precision win."""
     if settings.dtype not in ("auto", *WEIGHT_BYTES):
         raise InputError(f"STRUCTGEN_DTYPE is {settings.dtype!r}. Use auto, int8, bfloat16, float16 or float32.")
-    if settings.dtype in precisions or settings.dtype not in ("auto", "int8"):
-        precisions = [settings.dtype]
+    # Loading says so if int8 was asked for and is not among the precisions.
+    precision = precisions[0] if settings.dtype in ("auto", "int8") else settings.dtype
     if model:
-        return Choice(model, precisions[0], "")
-
-    def amounts(precision: str) -> str:
-        needed = needed_bytes(precision, settings)
-        return f"needs {needed / 1e9:.1f} GB of memory in {precision} and {free_bytes / 1e9:.1f} GB are free"
-
-    for precision in precisions:
-        if free_bytes >= needed_bytes(precision, settings):
-            reason = f"The 1.7B model is more often right than the 360M; it {amounts(precision)}."
-            return Choice(LARGE_MODEL, precision, reason)
-    reason = (
-        f"The more accurate 1.7B model {amounts(min(precisions, key=WEIGHT_BYTES.__getitem__))}, so the 360M is used."
-    )
-    return Choice(SMALL_MODEL, precisions[0], reason)
+        return Choice(model, precision, "")
+    needed = _needed_bytes(precision, settings)
+    amounts = f"needs {needed / 1e9:.1f} GB of memory in {precision} and {free_bytes / 1e9:.1f} GB are free"
+    if free_bytes >= needed:
+        return Choice(LARGE_MODEL, precision, f"The 1.7B model is more often right than the 360M; it {amounts}.")
+    return Choice(SMALL_MODEL, precision, f"The more accurate 1.7B model {amounts}, so the 360M is used.")
 
 
-def needed_bytes(precision: str, settings: Settings, parameters: float = _LARGE_PARAMETERS) -> float:
-    """The memory that a model needs. Only the part of the cache that gets written takes memory."""
+def _needed_bytes(precision: str, settings: Settings) -> float:
+    """The memory that the 1.7B needs. Only the part of the cache that gets written takes memory."""
     cache = _USUAL_CACHE_BYTES * (2 if precision == "float32" else 1)
-    return parameters * WEIGHT_BYTES[precision] + min(cache, settings.cache_mb << 20) + _WORKING_BYTES
+    return _LARGE_PARAMETERS * WEIGHT_BYTES[precision] + min(cache, settings.cache_mb << 20) + _WORKING_BYTES

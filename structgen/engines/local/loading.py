@@ -1,5 +1,6 @@
 """Loading a model in its precision, on its device."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from transformers.utils import logging as transformers_logging
 from structgen.engines.base import Progress
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
-from structgen.engines.local import families, int8, machine
-from structgen.engines.local.choice import choose_among, gpu_precisions, needed_bytes
+from structgen.engines.local import families, machine
+from structgen.engines.local.choice import choose_among, gpu_precisions
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.linear import limit_kernel_caches
 from structgen.engines.local.packed import PackedRunner
@@ -23,21 +24,21 @@ from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
 from structgen.settings import Settings
 
+log = logging.getLogger("structgen")
+
 
 def load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
     limit_kernel_caches()
     # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they sleep
     # between operations, which slows the engine's thread. So loading computes on a thread that ends.
     with ThreadPoolExecutor(1) as loader:
-        precisions, free = loader.submit(_abilities, device).result()
+        precisions, free = loader.submit(_abilities, device, settings.dtype).result()
         model, precision, reason = choose_among(model, settings, precisions, free)
         folder = model_folder(model, progress)
         progress(f"Loading {model}", None)
         transformers_logging.disable_progress_bar()
         try:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            if settings.dtype == "auto" and "int8" in precisions and _is_too_large(folder, precision, settings, free):
-                precision = "int8"
             precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
             runner = loader.submit(_load_runner, folder, precision, device, settings.cache_mb << 20).result()
             vocabulary = Vocabulary(load_tokenizer(folder), runner.network)
@@ -67,10 +68,11 @@ def make_runner(network: Any, cache_bytes: int, int8: bool = False) -> Runner:
     return PlainRunner(network, cache_bytes)
 
 
-def _abilities(device: str) -> tuple[list[str], int]:
+def _abilities(device: str, asked: str) -> tuple[list[str], int]:
     """The precisions that work on a device, the preferred one first, and its free bytes."""
     if device == "cpu":
-        return [name for name in machine.precisions() if name != "int8" or int8.kernels_work()], machine.free_memory()
+        usable = [name for name in machine.precisions() if name != "int8" or (asked in ("auto", name) and _has_int8())]
+        return usable, machine.free_memory()
     try:
         torch.ones(1, device=device).add(1).item()  # torch can see a GPU for which it has no kernels.
         return gpu_precisions(torch.cuda.get_device_capability(device)), torch.cuda.mem_get_info(device)[0]
@@ -78,9 +80,15 @@ def _abilities(device: str) -> tuple[list[str], int]:
         raise EngineError(f"torch cannot use the GPU: {_first_line(error)}") from error
 
 
-def _is_too_large(folder: Path, precision: str, settings: Settings, free_bytes: int) -> bool:
-    parameters = sum(file.stat().st_size for file in folder.glob("*.safetensors")) / 2  # Models come in 16 bits.
-    return needed_bytes(precision, settings, parameters) > free_bytes
+def _has_int8() -> bool:
+    try:
+        from structgen.engines.local.int8 import check_kernels
+
+        check_kernels()
+    except Exception as error:  # Numba, LLVM and torch each have their own kinds.
+        log.warning("The int8 kernels do not work here, so the model takes more bits: %s", _first_line(error))
+        return False
+    return True
 
 
 def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) -> tuple[str, str]:
@@ -89,7 +97,7 @@ def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) 
         wider = next(name for name in precisions if name != "int8")
         return wider, f"This architecture does not run in int8, so it runs in {wider}."
     if asked == "int8" and chosen != "int8":
-        return chosen, f"torch has no working int8 kernels for this device, so the model runs in {chosen}."
+        return chosen, f"There are no working int8 kernels for this device, so the model runs in {chosen}."
     if chosen == "float16" != asked and not families.takes_float16(config):
         return "float32", "This architecture overflows in float16, so it runs in float32."
     return chosen, ""

@@ -29,7 +29,7 @@ def precisions(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
     """Those worth using on this processor, the preferred one first."""
     if not is_x86():
         return ["float32"]
-    return ["bfloat16", "int8"] if cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text() else ["int8", "float32"]
+    return ["int8", "bfloat16" if cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text() else "float32"]
 
 
 def free_memory(cgroup: Path = _CGROUP) -> int:

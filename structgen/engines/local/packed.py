@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from transformers import AttentionInterface
 
-from structgen.engines.local.attention import Step, attend
+from structgen.engines.local.attention import TorchStep
 from structgen.engines.local.cache import Cache
 from structgen.engines.local.families import logit_scale, logit_softcap
-from structgen.engines.local.int8 import Int8Linear, quantise
 from structgen.engines.local.linear import pack_all, packed
 from structgen.engines.local.runner import Runner, Stream
+from structgen.engines.local.step import Step, attend
 
 # Up to this many allowed tokens, gathering their rows of the output layer is cheaper than using all of it.
 _FEW = 256
@@ -33,10 +33,19 @@ class PackedRunner(Runner):
         self._body = network.get_decoder()
         self._body.set_attn_implementation("structgen")
         self._head = network.get_output_embeddings()
+        self._int8 = int8
         # Beside int8's rounding, that of a bfloat16 cache is small.
         self._cache = Cache(1, torch.bfloat16 if int8 else network.dtype, network.device)
-        (quantise if int8 else pack_all)(self._body)
-        self._whole_head = Int8Linear(self._head) if int8 else packed(self._head)
+        self._step: type[Step]
+        self._whole_head: torch.nn.Module
+        if int8:
+            from structgen.engines.local.int8 import Int8Linear, KernelStep, quantise
+
+            quantise(self._body)
+            self._step, self._whole_head = KernelStep, Int8Linear(self._head)
+        else:
+            pack_all(self._body)
+            self._step, self._whole_head = TorchStep, packed(self._head)
         self._scale = logit_scale(network.config)
         self._softcap = logit_softcap(network.config)
         with torch.no_grad():
@@ -50,7 +59,7 @@ class PackedRunner(Runner):
             ids += stream.ids[stream.fed : stream.fed + count]
             stream.slots += self._cache.take(count)
         ids += ids[:1] * (-len(ids) % _LENGTH_UNIT)
-        step = Step(pieces, self._cache, len(ids))
+        step = self._step(pieces, self._cache, len(ids))
         tokens = torch.tensor([ids], device=self._cache.device)
         hidden = self._body(input_ids=tokens, position_ids=step.positions[None], use_cache=False, step=step)
         for stream, count in pieces:
@@ -74,7 +83,7 @@ class PackedRunner(Runner):
     ) -> NDArray[np.float32]:
         """The logits of these tokens. The likeliest are computed again without int8's rounding."""
         logits = whole[tokens]
-        if isinstance(self._whole_head, Int8Linear):
+        if self._int8:
             best = np.argpartition(logits, -_REFINED)[-_REFINED:]
             logits[best] = self._few(state, tokens[best])
         return logits

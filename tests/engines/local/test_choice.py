@@ -10,7 +10,7 @@ from structgen.engines.local.choice import LARGE_MODEL, SMALL_MODEL, choose, cho
 from structgen.errors import InputError
 from structgen.settings import load_settings
 
-AVX2, BFLOAT16, ARM = ["int8", "float32"], ["bfloat16", "int8"], ["float32"]
+AVX2, BFLOAT16, ARM = ["int8", "float32"], ["int8", "bfloat16"], ["float32"]
 
 
 @pytest.mark.parametrize(
@@ -21,10 +21,9 @@ AVX2, BFLOAT16, ARM = ["int8", "float32"], ["bfloat16", "int8"], ["float32"]
         (AVX2, "auto", 3, (SMALL_MODEL, "int8")),
         (AVX2, "float32", 8, (SMALL_MODEL, "float32")),
         (AVX2, "bfloat16", 8, (LARGE_MODEL, "bfloat16")),
-        (BFLOAT16, "auto", 8, (LARGE_MODEL, "bfloat16")),
-        (BFLOAT16, "auto", 5, (LARGE_MODEL, "int8")),
-        (BFLOAT16, "auto", 3, (SMALL_MODEL, "bfloat16")),
-        (BFLOAT16, "int8", 16, (LARGE_MODEL, "int8")),
+        (BFLOAT16, "auto", 16, (LARGE_MODEL, "int8")),
+        (BFLOAT16, "bfloat16", 8, (LARGE_MODEL, "bfloat16")),
+        (BFLOAT16, "bfloat16", 5, (SMALL_MODEL, "bfloat16")),
         (ARM, "auto", 16, (LARGE_MODEL, "float32")),
         (ARM, "int8", 8, (SMALL_MODEL, "float32")),
     ],

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from typing import Literal
 
 import pytest
@@ -9,7 +12,7 @@ import structgen
 from structgen.compiler.grammar import Grammar
 from structgen.engines.base import Cell, Prompt, Request
 from structgen.engines.download import model_folder
-from structgen.engines.local import int8, load, machine
+from structgen.engines.local import load, machine
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.loading import make_runner
 from structgen.engines.local.packed import PackedRunner
@@ -155,30 +158,33 @@ def test_tokens_left_counts_down_to_the_cache(tiny, tokenizer):
 @pytest.mark.skipif(not machine.is_x86(), reason="int8 is for x86 processors")
 @pytest.mark.parametrize(
     ("family", "kernels", "precision", "reason"),
-    [("llama", True, "int8", ""), ("llama", False, "float32", "kernels"), ("bloom", True, "float32", "architecture")],
+    [
+        ("llama", "right", "int8", ""),
+        ("llama", "wrong", "float32", "kernels"),
+        ("llama", "missing", "float32", "kernels"),
+        ("bloom", "right", "float32", "architecture"),
+    ],
 )
 def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, family, kernels, precision, reason):
     tiny_network(tokenizer, family).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     monkeypatch.setenv("STRUCTGEN_DTYPE", "int8")
     monkeypatch.setattr(machine, "precisions", lambda: ["int8", "float32"])
-    if not kernels:
-        monkeypatch.setattr(int8.fastest_product(), "__call__", lambda self, inputs: torch.zeros(len(inputs), 48))
+    if kernels == "wrong":
+        monkeypatch.setattr("structgen.engines.local.int8.attention._attend", lambda *arguments: None)
+    if kernels == "missing":
+        monkeypatch.setitem(sys.modules, "structgen.engines.local.int8", None)
     with structgen.open_engine("local", model=tmp_path) as engine:
         assert (engine.precision, engine.identity.split()[-1]) == (precision, precision)
         assert reason in engine.reason
         assert [len(text) for text in texts(engine, NAMES, regex="[0-9]{5}")] == [5] * len(NAMES)
 
 
-@pytest.mark.skipif(not machine.is_x86(), reason="int8 is for x86 processors")
-@pytest.mark.parametrize(("free", "precision"), [(10**11, "bfloat16"), (10**9, "int8")])
-def test_a_named_model_takes_int8_to_fit(tokenizer, tmp_path, monkeypatch, free, precision):
+def test_a_wider_precision_needs_no_numba(tokenizer, tmp_path):
     tiny_network(tokenizer).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    monkeypatch.setattr(machine, "precisions", lambda: ["bfloat16", "int8"])
-    monkeypatch.setattr(machine, "free_memory", lambda: free)
-    with load(str(tmp_path), load_settings(), print) as engine:
-        assert engine.precision == precision
+    code = f"import sys, structgen; structgen.open_engine('local', {str(tmp_path)!r}); sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"STRUCTGEN_DTYPE": "float32"}, check=True)
 
 
 def test_the_identity_of_version_1_stays(local_engine):

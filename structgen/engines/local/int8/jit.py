@@ -1,0 +1,93 @@
+"""Compiling kernels, and running them on torch's threads. Kernels do not check their indices."""
+
+import ctypes
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INDEX = ir.IntType(64)
+_VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+
+# Threads of our own would compete with torch's, which keep spinning between its operations.
+_torch = ctypes.CDLL(
+    str(Path(torch.__file__).parent / "lib/torch_cpu.dll") if sys.platform == "win32" else torch._C.__file__
+)
+binding.add_symbol("torch_parallel_for", ctypes.cast(_torch.torch_parallel_for, ctypes.c_void_p).value)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles a function that only other kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def parallel(task: Callable[..., None]) -> Callable[..., None]:
+    """Turns `task(index, *arguments)` into `run(count, *arguments)`, which calls it for each index below `count`.
+
+    A thread that is free takes the next index, so a slow core holds no other up.
+    """
+    compiled = kernel(task)
+
+    @intrinsic
+    def on_threads(typing: Any, count: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            # What the threads share: the next index, whether a task failed, the count and the arguments.
+            start = [_INDEX(0), cgutils.false_bit, *values]
+            shared = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, start))
+            result = compiled.get_compile_result(types.void(count, *arguments))
+            worker = _worker(context, builder.module, result, shared.type)
+            call = [_INDEX(0), values[0], _INDEX(1), worker, shared]
+            kind = ir.FunctionType(ir.IntType(32), [value.type for value in call])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "torch_parallel_for"), call)
+            return builder.load(cgutils.gep_inbounds(builder, shared, 0, 1))
+
+        return types.boolean(count, arguments), generate
+
+    # Numba keeps compiled code on disk under a function's name. It notices no change in another file, and cannot
+    # recognise a closure. So each task gets a copy of `_run` with a name and globals of its own.
+    copy = FunctionType(_run.__code__, {"__name__": __name__, "_on_threads": on_threads})
+    copy.__qualname__ = f"{task.__name__}_{_VERSION}"
+    run: Any = numba.njit(nogil=True, **_OPTIONS)(copy)
+    with suppress(RuntimeError):  # With no folder to write to, every process compiles.
+        run.enable_caching()
+    return run
+
+
+_on_threads: Any
+
+
+def _run(count: int, *arguments: Any) -> None:
+    if _on_threads(count, arguments):  # noqa: F821
+        raise MemoryError("a kernel could not allocate its working memory")  # No task fails in another way.
+
+
+def _worker(context: Any, module: Any, task: Any, shared_type: Any) -> Any:
+    """The C function that each thread runs. It ignores the range that torch gives it."""
+    worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INDEX, _INDEX, shared_type]), "worker")
+    worker.linkage = "internal"
+    builder = ir.IRBuilder(worker.append_basic_block())
+    upcoming, failed, count, arguments = (cgutils.gep_inbounds(builder, worker.args[2], 0, place) for place in range(4))
+    loop = worker.append_basic_block()
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    index = builder.atomic_rmw("add", upcoming, _INDEX(1), "monotonic")
+    with builder.if_then(builder.icmp_signed(">=", index, builder.load(count))):
+        builder.ret_void()
+    context.add_linking_libs([task.library])
+    values = [index, *cgutils.unpack_tuple(builder, builder.load(arguments))]
+    status, _ = context.call_internal_no_propagate(builder, task.fndesc, task.signature, values)
+    with builder.if_then(status.is_error):
+        builder.store(cgutils.true_bit, failed)
+    builder.branch(loop)
+    return worker
