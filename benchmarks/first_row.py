@@ -42,7 +42,7 @@ def main() -> None:
                     f"{label} the wave: first row after {first:.1f} of {seconds[wave]:.1f} s ({share:.0%})", flush=True
                 )
             costs.append(1 - seconds[False] / seconds[True])
-    print(f"The wave costs {median(costs):.1%} of rows/s (median of {len(costs)} pairs)")
+    print(f"The wave costs {median(costs):.1%} of rows/s, the median of", *(f"{cost:.1%}" for cost in sorted(costs)))
 
 
 if __name__ == "__main__":
