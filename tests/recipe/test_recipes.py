@@ -1,3 +1,4 @@
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -33,6 +34,12 @@ def test_the_opening_recipe_is_greedy():
     recipe = gallery()[DEFAULT]
     assert recipe.sampling == {"temperature": 0, "max_new_tokens": 256}
     assert [field.name for field in Job.from_recipe(recipe).fields] == ["name", "eye_color", "house"]
+
+
+def test_an_invoice_may_give_money_back():
+    item = '{"what": "Refund", "quantity": 1, "unit_price": -5.00}'
+    credit_note = f'{{"supplier": "Quill", "number": "7", "date": "2025-01-17", "items": [{item}], "total": -5.00}}'
+    assert re.fullmatch(Job.from_recipe(gallery()["invoices"]).constraint.regex, credit_note)
 
 
 @pytest.mark.parametrize(("file", "name", "rows"), [("names.txt", DEFAULT, 12), ("tickets.csv", "support-tickets", 12)])
