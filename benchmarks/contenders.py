@@ -54,14 +54,14 @@ class Worker:
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
         environment |= AVX2 if is_held else {}
-        self._process = subprocess.Popen(command, cwd=Path(__file__).parents[1], env=environment, text=True, **pipes)
+        self.process = psutil.Popen(command, cwd=Path(__file__).parents[1], env=environment, text=True, **pipes)
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline() or sys.exit("A contender's process ended."))
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline() or sys.exit("A contender's process ended."))
 
     def close(self) -> None:
-        self._process.communicate()
+        self.process.communicate()
 
 
 class LlamaServer:
