@@ -26,10 +26,26 @@ class Record(TypedDict):
     item_confidence: NotRequired[dict[str, list[dict[str, float | None]]]]
     # For each field, "model" or "classifier". Present where solved rows were learnt from.
     settled_by: NotRequired[dict[str, str]]
-    # These three are present once the user has checked the row.
+    skipped: NotRequired[bool]  # the cells that the prompt reads are empty, so the row counts in no figure
+    # These four are present once the user has checked a cell of the row.
     checked: NotRequired[bool]
+    checked_fields: NotRequired[list[str]]
     corrected: NotRequired[list[str]]  # the fields whose value in `output` is the user's
     model_output: NotRequired[Any]  # `output` as the model gave it; None if the row had failed
+
+
+class Origin(TypedDict):
+    """The document that a row's text was read from. It is stored with the row; offsets count characters of the cell."""
+
+    column: str  # the one that holds the text
+    digest: str  # of the file's bytes
+    reader: int  # the version of the readers, which rises when the same file could give another text
+    whole: bool  # False for one part of a split text
+    path: str  # where the file was, to show the original
+    member: NotRequired[str]  # its name inside the zip file at `path`
+    pages: list[tuple[int, int]]  # each page's start and number; empty for a format without pages
+    uncertain: list[tuple[int, int, float]]  # the start, end and certainty of text that was hard to recognise
+    notes: list[str]  # what was recognised or could not be read; they become the row's warnings
 
 
 class InputRow(NamedTuple):
@@ -38,6 +54,7 @@ class InputRow(NamedTuple):
     cells: Row
     shown: dict[str, str] | None = None  # what a prompt gets for cells that a sheet formats, such as "15%" for 0.15
     fault: str | None = None  # why this row cannot be answered, such as a document with no text
+    origin: Origin | None = None
 
 
 class OutputField(NamedTuple):

@@ -46,6 +46,7 @@ LAYERS = [
     "api ui",
     "run",
     "store",
+    "learning",
     "job",
     "recipe",
     "prompt",
@@ -53,8 +54,9 @@ LAYERS = [
     "engines",
     "compiler",
     "schema tables",
+    "documents values",
     "sampling",
-    "records settings",
+    "records settings encoding",
     "errors",
 ]
 

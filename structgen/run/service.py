@@ -236,7 +236,7 @@ def _began(stored: StoredRun) -> Began | None:
 def _digest(table: Table) -> bytes:
     rows = hashlib.blake2b(digest_size=16)
     for row in table.input_rows():
-        rows.update(ascii(tuple(row) if row.shown or row.fault else row.cells).encode())
+        rows.update(ascii(row[:3] if row.shown or row.fault else row.cells).encode())
     return rows.digest()
 
 

@@ -49,7 +49,7 @@ class Journal:
             return
         self._insert("INSERT OR IGNORE INTO recipes VALUES (?, ?)", [(self.run.number, recipe)], len(recipe))
         encoded = (
-            (self.run.number, index, _encode(row.cells), _encode(row[1:]) if row.shown or row.fault else None)
+            (self.run.number, index, _encode(row.cells), _encode(row[1:]) if any(row[1:]) else None)
             for index, row in enumerate(rows)
         )
         while batch := list(islice(encoded, _BATCH)):

@@ -39,7 +39,7 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
 
     spool = Spool()
     origins: list[int] = []  # for each part, the row that it comes from
-    for row, (cells, shown, fault) in enumerate(table.input_rows()):
+    for row, (cells, shown, fault, _) in enumerate(table.input_rows()):
         text, pages = cells[column], table.page_starts.get(row)
         parts = []
         for number, (start, part) in enumerate(split_text(text, words) if isinstance(text, str) else [(0, text)], 1):
