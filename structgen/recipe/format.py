@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from structgen.encoding import open_text
 from structgen.errors import InputError, LimitError
 from structgen.records import Row
 from structgen.settings import Limits, load_settings
-from structgen.tables.encoding import open_text
 
 VERSION = 2
 

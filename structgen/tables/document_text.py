@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from structgen.encoding import open_text
 from structgen.errors import InputError
-from structgen.tables.encoding import open_text
 from structgen.tables.table import Source
 
 _PDFIUM = threading.Lock()  # PDFium crashes if two threads are in it at once

@@ -10,11 +10,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from structgen.encoding import open_text
 from structgen.errors import InputError
 from structgen.settings import Limits, load_settings
 from structgen.tables.delimited import read_delimited
 from structgen.tables.documents import DOCUMENT_FORMATS, ending, read_documents
-from structgen.tables.encoding import open_text
 from structgen.tables.frame import to_frame
 from structgen.tables.grid import check_header_row, require_rows
 from structgen.tables.header import is_labels

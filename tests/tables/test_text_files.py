@@ -215,7 +215,7 @@ def test_short_files_with_signs(read, cell, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("offset", range(3))
 def test_the_encoding_shows_only_late_in_a_large_file(read, encoding, offset, monkeypatch):
-    monkeypatch.setattr("structgen.tables.encoding._SAMPLE_BYTES", 64)
+    monkeypatch.setattr("structgen.encoding._SAMPLE_BYTES", 64)
     names = ["x" * offset + "Luna Lovegood"] * 20 + ["José Müller"] * 20
     assert [row["name"] for row in read("\n".join(["name", *names]).encode(encoding))] == names
 
@@ -254,5 +254,5 @@ def test_pasted_csv_gets_a_hint_and_names_do_not():
 
 
 def test_a_large_file_with_hardly_any_ascii(read, monkeypatch):
-    monkeypatch.setattr("structgen.tables.encoding._SAMPLE_BYTES", 64)
+    monkeypatch.setattr("structgen.encoding._SAMPLE_BYTES", 64)
     assert list(read("北京市\n" * 50, "t.txt")) == [{"name": "北京市"}] * 50
