@@ -19,7 +19,8 @@ def fingerprint(folder: Path) -> str:
 
 
 def _weights_version(file: Path) -> tuple[int, str | int]:
-    status, target = file.stat(), file.resolve()
+    # Only the first link counts: a file that came by Xet has a second one, to a store that all models share.
+    status, target = file.stat(), file.readlink() if file.is_symlink() else file
     # The hub's cache names a file for its content and then links to it. Unless the file was written after the link,
     # that name holds, and unlike the file's time it is the same after a new download.
     if file.is_symlink() and target.parent.name == "blobs" and status.st_mtime_ns <= file.lstat().st_mtime_ns:

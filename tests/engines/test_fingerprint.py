@@ -36,3 +36,12 @@ def test_a_new_download_and_a_readme_do_not(tmp_path):
     first, second = download(tmp_path / "a", 1000), download(tmp_path / "b", 2000)
     (second / "README.md").write_text("A model.")
     assert fingerprint(first) == fingerprint(second)
+
+
+def test_a_download_by_xet_is_the_same_model(tmp_path):
+    plain, xet = download(tmp_path / "a", 1000), download(tmp_path / "b", 2000)
+    blob, shared = (xet / "model.safetensors").resolve(), tmp_path / "blobs/9f/9f00"
+    shared.parent.mkdir(parents=True)
+    blob.rename(shared)
+    blob.symlink_to(shared)
+    assert fingerprint(xet) == fingerprint(plain)
