@@ -5,11 +5,11 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, takewhile
 
 from structgen.errors import InputError
 from structgen.tables.grid import Grid, Line, first_rows, from_grid
-from structgen.tables.header import filled_cells, find_header
+from structgen.tables.header import SAMPLE_ROWS, filled_cells, find_header, is_labels, is_numeric
 from structgen.tables.table import Source, Table
 
 # In a tie the first wins, since a comma is the most likely to be part of a cell.
@@ -44,6 +44,8 @@ def read_delimited(
     score, spaced = scores[separator]
     if not score:
         separator = _ONE_COLUMN
+        if header_row is None:
+            _note_one_column(sample, separators, source)
     return from_grid(_split(chain(sample, lines), separator, spaced, source), source, header_row, separator)
 
 
@@ -77,10 +79,38 @@ def _score(grid: Grid) -> tuple[float, list[str]]:
     # One line above "Potter, Harry" is the header of a single column whose cells hold commas, not a title.
     if above and len(above[0]) == 1 and filled_cells(rows[start - 1]):
         prose = all(cell.startswith(" ") for cell in header[1:])
-        footnotes = fitting > 2 and len(table[-1]) == 1
+        footnotes = len(list(takewhile(lambda row: len(row) == 1, reversed(table))))
+        if not _heads_columns(header, table[1 : len(table) - footnotes]):
+            footnotes = min(footnotes, fitting > 2)
         if prose or fitting < 0.8 * (len(table) - footnotes):
             return 0, []
     return (fitting + (len(table) - fitting) / 4) / (len(above) + len(table)), header
+
+
+def _heads_columns(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether a row is plainly a header: its cells are labels, or one is a word above numbers."""
+    if not rows or any(map(is_numeric, header)):
+        return False
+    return is_labels(header) or any(all(map(is_numeric, column)) for column in zip(*rows, strict=False))
+
+
+def _note_one_column(sample: list[str], separators: str, source: Source) -> None:
+    """Two lines in a row that split alike may be a table under a title, and may be names such as `Chang,Cho`."""
+    for separator in separators:
+        bare = re.compile(rf"{re.escape(separator)}(?=\S)")
+        counts = [0 if line.startswith('"') else len(bare.findall(line)) for line in sample[:SAMPLE_ROWS]]
+        for number, (count, below) in enumerate(pairwise(counts), 1):
+            if (
+                count
+                and count == below
+                and not any(counts[: number - 1])
+                and not is_numeric(sample[number - 1].strip())
+            ):
+                source.notes.append(
+                    f"{source.name} is read as one column, though line {number} and the next hold {separator!r}. "
+                    f"If line {number} names the columns, choose it as the header row."
+                )
+                return
 
 
 def _split(lines: Iterable[str], separator: str, spaced: bool, source: Source) -> Grid:

@@ -17,7 +17,7 @@ from structgen.tables.table import Source, Table
 
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale?|totaal|合计|合計|итого):?")
 _UNIT = re.compile(r"\(.{1,12}\)|\[.{1,12}\]|[-–%$€£]|°[CF]|[kcm]?[gm]|m?[sl]|USD|EUR|GBP|years|units?")
-_FOOTER = re.compile(r"[^\W\d]+( \w+)?: |[*©]")
+_FOOTER = re.compile(r"[^\W\d]+( \w+)?: |[*©]|(?i:end of )")
 
 
 class Line(NamedTuple):
@@ -170,7 +170,7 @@ def _note_odd_rows(first: Line, last: Line, unit: str, source: Source) -> None:
         source.notes.append(f"{source.name}, {unit} {first.number} looks like a row of units. {advice}")
     if _TOTAL.fullmatch(bottom[0]):
         source.notes.append(f"{source.name}, {unit} {last.number} looks like a row of totals. {advice}")
-    elif len(bottom) == 1 < len(top) and _FOOTER.match(bottom[0]):
+    elif len(bottom) == 1 < len(top) and (_FOOTER.match(bottom[0]) or (unit == "line" and len(last.cells) == 1)):
         source.notes.append(f"{source.name}, {unit} {last.number} looks like a footnote. {advice}")
 
 

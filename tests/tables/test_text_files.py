@@ -256,3 +256,40 @@ def test_pasted_csv_gets_a_hint_and_names_do_not():
 def test_a_large_file_with_hardly_any_ascii(read, monkeypatch):
     monkeypatch.setattr("structgen.encoding._SAMPLE_BYTES", 64)
     assert list(read("北京市\n" * 50, "t.txt")) == [{"name": "北京市"}] * 50
+
+
+@pytest.mark.parametrize("stray", [b"Caf\xe9", b"\x81", "é".encode()[:1]])
+@pytest.mark.parametrize("place", [0, 200])
+@pytest.mark.parametrize("sample_bytes", [64, 1 << 20])
+def test_one_stray_byte_among_utf8_is_refused_by_its_line(read, stray, place, sample_bytes, monkeypatch):
+    monkeypatch.setattr("structgen.encoding._SAMPLE_BYTES", sample_bytes)
+    lines = ["Müller".encode()] * 200
+    lines.insert(place, stray)
+    with pytest.raises(InputError, match=f"line {place + 2} has a character that is not UTF-8"):
+        read(b"\n".join([b"name", *lines]))
+
+
+def test_a_stray_byte_in_a_file_of_one_line(read):
+    with pytest.raises(InputError, match=r'line 1 has .*"Caf\ufffd"'):
+        read('["Müller", "Zoë", '.encode() + b'"Caf\xe9"]', "t.json")
+
+
+def test_windows_1252_that_holds_utf8_by_chance(read):
+    assert list(read("name\n„groß“\nMüller\n".encode("cp1252"))) == [{"name": "„groß“"}, {"name": "Müller"}]
+
+
+@pytest.mark.parametrize(
+    ("header", "footer"),
+    [("sku,town", "End of report"), ("SKU,Town", "Thank you"), ("sku,town", "End of report\nPrinted on Monday")],
+)
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_report_of_one_row(read, header, footer, separator):
+    table = read(f"Orders\n{header}\n7,Turku\n{footer}\n".replace(",", separator))
+    assert cells(table)[:2] == [header.split(","), ["7", "Turku"]]
+    assert "looks like a footnote" in table.notes[1]
+
+
+def test_lines_that_may_be_a_table_or_names_get_a_note(read):
+    table = read("Pupils\nPotter,Harry\nChang,Cho\nDobby\n")
+    assert table.columns == ["Pupils"] and "If line 2 names the columns" in table.notes[0]
+    assert read("Pupils\nPotter, Harry\nChang, Cho\nDobby\n").notes == []
