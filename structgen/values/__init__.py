@@ -1,0 +1,31 @@
+"""Dates, times and numbers as documents write them: where they stand in a text, and what they mean."""
+
+from structgen.values.dates import (
+    AmbiguousDate,
+    Order,
+    date_orders,
+    find_dates,
+    find_datetimes,
+    read_date,
+    read_datetime,
+    settle_order,
+)
+from structgen.values.found import Found
+from structgen.values.numbers import find_numbers, read_number
+from structgen.values.times import find_times, read_time
+
+__all__ = [
+    "AmbiguousDate",
+    "Found",
+    "Order",
+    "date_orders",
+    "find_dates",
+    "find_datetimes",
+    "find_numbers",
+    "find_times",
+    "read_date",
+    "read_datetime",
+    "read_number",
+    "read_time",
+    "settle_order",
+]
