@@ -77,6 +77,8 @@ def _start_here(settings: Settings, progress: Progress) -> Engine:
     if len(machine.gpus) > 1 or (machine.gpus and "CUDA_VISIBLE_DEVICES" in os.environ):
         os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # CUDA then numbers the GPUs as nvidia-smi does.
     plan = make_plan(machine, settings)
+    if plan.engine == "none":
+        raise EngineError(plan.explanation)
     if plan.engine == "sglang":
         from structgen.engines.sglang import launch
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from structgen.engines.hardware import GB, Gpu, Machine
+from structgen.engines.sizing import LARGE_MODEL, LEAST_FREE, SMALL_MODEL, size_for
 from structgen.errors import InputError
 from structgen.settings import Settings
 
 Options = dict[str, Any]  # SGLang's, spelled as for `sglang.Engine`
 
 ENGINES = ("auto", "sglang", "local")
-LARGE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
-SMALL_MODEL = "Qwen/Qwen3-1.7B"
 CPU_OPTIONS: Options = {
     "device": "cpu",
     "attention_backend": "torch_native",
@@ -25,30 +24,9 @@ _NOT_FOR_A_CHILD = ("host", "nnodes", "node_rank", "dist_init_addr", "nccl_init_
 _TENSOR_PARALLEL = ("tp_size", "tp", "tensor_parallel_size")
 _PIPELINE_PARALLEL = ("pp_size", "pp", "pipeline_parallel_size")
 DATA_PARALLEL = ("dp_size", "dp", "data_parallel_size")
+_COUNTS = ("base_gpu_id", "max_running_requests", "chunked_prefill_size")
 _ASKED = "SGLang was asked for, but cannot run here."
 _LEAST_FOR_BUILT_IN = 2 * GB  # its smallest default model, a cache and CUDA's own share
-
-
-class _Size(NamedTuple):
-    """SGLang's defaults for a card with at least `free` GB. `headroom` GB stay outside its weights and cache."""
-
-    free: float
-    model: str
-    context_length: int
-    max_running_requests: int
-    chunked_prefill_size: int
-    headroom: float
-
-
-# The 4B's weights take 7.5 GB and 1,000 tokens of its cache 0.14 GB; the 1.7B's take 3.2 and 0.11 GB.
-_SIZES = (
-    _Size(60, LARGE_MODEL, 262_144, 256, 8192, 12),
-    _Size(36, LARGE_MODEL, 65_536, 256, 4096, 7),
-    _Size(20, LARGE_MODEL, 32_768, 128, 4096, 5),
-    _Size(14.5, LARGE_MODEL, 16_384, 64, 2048, 3),
-    _Size(10, SMALL_MODEL, 16_384, 64, 2048, 3),
-    _Size(7, SMALL_MODEL, 8192, 32, 2048, 2.5),
-)
 
 
 class Obstacle(NamedTuple):
@@ -61,9 +39,15 @@ class Obstacle(NamedTuple):
         return f"{self.problem} {self.fix}"
 
 
+_NO_TORCH = Obstacle(
+    "structgen was installed without torch.",
+    "Give a model server's URL with --engine or STRUCTGEN_ENGINE, or install structgen again in full.",
+)
+
+
 @dataclass(frozen=True)
 class Plan:
-    engine: str  # "sglang" or "local"
+    engine: str  # "sglang", "local", or "none" where torch is missing
     device: str  # as shown to the user
     model: str
     precision: str
@@ -97,6 +81,8 @@ def built_in_plan(machine: Machine, settings: Settings, reason: str, *obstacles:
     """The built-in engine, on the best GPU that torch can use, or else on the CPU."""
     from structgen.engines.local.choice import choose
 
+    if not machine.torch_build:
+        return Plan("none", "", "", "", "No model can run on this machine.", obstacles=(_NO_TORCH,))
     gpu = _best(machine.gpus)
     if gpu and (obstacle := _torch_obstacle(machine, gpu)):
         gpu = None
@@ -126,24 +112,16 @@ def _sglang_plan(machine: Machine, settings: Settings) -> Plan:
 
     gpus = _gpus_for(machine, options)
     gpu = min(gpus, key=lambda gpu: gpu.free)
-    size = next((size for size in _SIZES if (gpu.free or 20 * GB) >= size.free * GB), _SIZES[-1])
     # An operator who names the device knows better than our checks, as with a build of their own.
     obstacles = missing if device else _gpu_obstacles(machine, gpus, missing)
-    sizing: Options = {
-        "context_length": size.context_length,
-        "max_running_requests": size.max_running_requests,
-        "chunked_prefill_size": size.chunked_prefill_size,
-    }
-    if gpu.free >= size.free * GB:
-        # SGLang takes this share of the free memory, but would work it out from the total.
-        sizing["mem_fraction_static"] = round(1 - size.headroom * GB / gpu.free, 2)
+    default, sizing = size_for(gpu, options, count(options, _TENSOR_PARALLEL) * count(options, _PIPELINE_PARALLEL))
     if gpus[0].number:
         sizing["base_gpu_id"] = gpus[0].number
     shown = gpu.name if len(gpus) == 1 else f"{len(gpus)} × {gpu.name}"
     reason = f"SGLang runs on {shown}" + (f", with {gpu.free / GB:.0f} GB free." if gpu.free else ".")
     if len(gpus) == 1 < len(machine.gpus):
         reason += f" To use all {len(machine.gpus)} GPUs, set SGLang's option dp_size to {len(machine.gpus)}."
-    model, model_reason = settings.model or size.model, ""
+    model, model_reason = settings.model or default, ""
     if model == SMALL_MODEL and not settings.model:
         model_reason = "The larger 4B model needs a 16 GB card to itself, so the 1.7B is used."
     precision = options.get("quantization") or options.get("dtype") or ("auto" if settings.model else "bfloat16")
@@ -175,8 +153,9 @@ def _checked(options: Options) -> Options:
                 f'The SGLang option "{key}" cannot be set: the server that structgen starts is private, on loopback. '
                 "Start SGLang yourself and give its URL as the engine."
             )
-        counts = key in (*_TENSOR_PARALLEL, *_PIPELINE_PARALLEL, *DATA_PARALLEL, "base_gpu_id")
-        if counts and value is not None and not str(value).isdecimal():
+        counts = key in (*_TENSOR_PARALLEL, *_PIPELINE_PARALLEL, *DATA_PARALLEL, *_COUNTS)
+        turned_off = (key, str(value)) == ("chunked_prefill_size", "-1") or (key in _COUNTS and value is False)
+        if counts and value is not None and not (turned_off or str(value).isdecimal()):
             raise InputError(f'The SGLang option "{key}" is {value!r}. Set it to a whole number.')
     return options
 
@@ -232,10 +211,11 @@ def _gpu_obstacles(machine: Machine, gpus: tuple[Gpu, ...], missing: tuple[Obsta
     for gpu in gpus:
         if gpu.capability < (8, 0):
             return (_too_old(gpu, "SGLang", "8.0", "The fast path needs an RTX 30xx, L4, A10G or newer GPU."),)
-        if 0 < gpu.total < _SIZES[-1].free * GB:
-            return (Obstacle(f"{gpu.name} has {gpu.total / GB:.0f} GB of memory.", "SGLang needs an 8 GB card."),)
+        if 0 < gpu.total < _needed(gpu):
+            fix = "SGLang needs 16 GB where the system shares it." if gpu.shared else "SGLang needs an 8 GB card."
+            return (Obstacle(f"{gpu.name} has {gpu.total / GB:.0f} GB of memory.", fix),)
     found = [*missing, _old_driver(machine, 580)]
-    found += [_busy(gpu, int(_SIZES[-1].free * GB), "SGLang") for gpu in gpus]
+    found += [_busy(gpu, _needed(gpu), "SGLang") for gpu in gpus]
     if not machine.compiler:
         found.append(
             Obstacle("SGLang compiles kernels and there is no C++ compiler.", "Install g++ (apt install g++).")
@@ -249,6 +229,10 @@ def _gpu_obstacles(machine: Machine, gpus: tuple[Gpu, ...], missing: tuple[Obsta
     if machine.sglang and not machine.ninja:
         found.append(Obstacle("SGLang compiles kernels and ninja is missing.", "Install it (pip install ninja)."))
     return tuple(filter(None, found))
+
+
+def _needed(gpu: Gpu) -> int:
+    return 2 * LEAST_FREE if gpu.shared else LEAST_FREE
 
 
 def _torch_obstacle(machine: Machine, gpu: Gpu) -> Obstacle | None:
@@ -277,5 +261,5 @@ def _old_driver(machine: Machine, least: int) -> Obstacle | None:
 def _busy(gpu: Gpu, needed: int, user: str) -> Obstacle | None:
     if not gpu.total or gpu.free >= needed:
         return None
-    problem = f"{gpu.name} has {gpu.free / GB:.1f} of {gpu.total / GB:.0f} GB free, and {user} needs {needed / GB:.0f}."
+    problem = f"{gpu.name} has {gpu.free / GB:.1f} of {gpu.total / GB:.0f} GB free, and {user} needs {needed / GB:.1f}."
     return Obstacle(problem, "Stop the programs that nvidia-smi lists, then start again.")

@@ -2,10 +2,11 @@ import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from structgen.engines import hardware
-from structgen.engines.hardware import Gpu
+from structgen.engines.hardware import GB, Gpu
 from structgen.engines.sglang.toolchain import build_environment
 from tests.support.machines import install_driver
 
@@ -37,10 +38,26 @@ def test_a_broken_driver_is_quoted(tmp_path, monkeypatch):
     assert "version mismatch" in hardware.inspect().gpu_fault
 
 
-def test_warnings_and_unknown_memory_lose_no_card(tmp_path, monkeypatch):
+def test_a_gpu_with_no_memory_of_its_own_has_the_systems(tmp_path, monkeypatch):
     script = "echo 'WARNING: infoROM is corrupted'; echo '0, GPU-a, NVIDIA GB10, 12.1, [N/A], [N/A], 580.95.05'"
     install_driver(tmp_path, monkeypatch, script=script)
-    assert hardware.inspect().gpus == (Gpu(0, "NVIDIA GB10", (12, 1), 0, 0),)
+    [gpu] = hardware.inspect().gpus
+    assert gpu == Gpu(0, "NVIDIA GB10", (12, 1), psutil.virtual_memory().total, gpu.free, shared=True)
+
+
+@pytest.mark.parametrize("memory", ["81559, 81000", "[Insufficient Permissions], [Insufficient Permissions]"])
+@pytest.mark.parametrize(("visible", "size"), [(None, 40), ("0", 40), ("MIG-b2", 10)])
+def test_a_mig_slice_has_its_own_memory(tmp_path, monkeypatch, memory, visible, size):
+    script = f"""[ "$1" != -L ] && echo '0, GPU-a, H100, 9.0, {memory}, 580.95.05' && exit
+echo 'GPU 0: H100 (UUID: GPU-a)'
+echo '  MIG 3g.40gb     Device  0: (UUID: MIG-b1)'
+echo '  MIG 1g.10gb+me  Device  1: (UUID: MIG-b2)'"""
+    install_driver(tmp_path, monkeypatch, script=script)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    [gpu] = hardware.inspect().gpus
+    assert f".{size}gb" in gpu.name
+    assert 0.85 * size * GB < gpu.free < 0.95 * size * GB
 
 
 @pytest.mark.sglang

@@ -1,11 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
 
-from structgen.engines.hardware import GB
+from structgen.engines.hardware import GB, Gpu
 from structgen.engines.plan import LARGE_MODEL, SMALL_MODEL, make_plan
 from structgen.engines.sglang import child
 from structgen.errors import InputError
@@ -24,6 +25,8 @@ def plan_for(found, engine="auto", model=None, **options):
     ("found", "model", "context", "running", "first_gpu"),
     [
         (machine("RTX 4060"), SMALL_MODEL, 8192, 32, None),
+        (machine("RTX 4060", used=[1250]), SMALL_MODEL, 8192, 32, None),
+        (machine("RTX 3060", used=[3200]), SMALL_MODEL, 8192, 32, None),
         (machine("RTX 3060"), SMALL_MODEL, 16_384, 64, None),
         (machine("RTX 4080"), LARGE_MODEL, 16_384, 64, None),
         (machine("L4"), LARGE_MODEL, 32_768, 128, None),
@@ -41,12 +44,18 @@ def test_sglang_is_sized_to_the_card(found, model, context, running, first_gpu):
     gpu = found.gpus[first_gpu or 0]
     assert (plan.engine, plan.device, plan.model, plan.precision) == ("sglang", gpu.name, model, "bfloat16")
     assert (plan.sizing["context_length"], plan.sizing["max_running_requests"]) == (context, running)
+    assert plan.sizing["cuda_graph_max_bs_decode"] == running
     assert plan.sizing.get("base_gpu_id") == first_gpu
     assert ("dp_size" in plan.reason) == (len(found.gpus) > 1)
-    # From the models' configurations: the weights, and 2 × layers × 8 heads × 128 × 2 bytes for a token.
-    weights, token = (8.05e9, 36 * 4096) if model == LARGE_MODEL else (3.45e9, 28 * 4096)
-    cache = (gpu.free - GB / 2) * plan.sizing["mem_fraction_static"] - weights
-    assert cache / token > context
+
+
+def test_whatever_is_free_the_cache_holds_a_whole_context():
+    for used in range(0, 81_559 - 6900, 37):
+        plan = plan_for(machine("H100", used=[used]))
+        # From the models' configurations: the weights, and 2 × layers × 8 heads × 128 × 2 bytes for a token.
+        weights, token = (8.05e9, 36 * 4096) if plan.model == LARGE_MODEL else (3.45e9, 28 * 4096)
+        cache = (plan.gpu.free - GB / 2) * plan.sizing["mem_fraction_static"] - weights
+        assert cache / token > plan.sizing["context_length"], used
 
 
 @pytest.mark.parametrize(
@@ -119,19 +128,60 @@ def test_options_that_cannot_work_are_refused(options):
         plan_for(machine("L4"), **options)
 
 
-@pytest.mark.sglang
-def test_sglang_itself_reads_every_plan():
-    plans = [plan_for(machine(card, card, used=[1600, 0]), "sglang") for card in CARDS]
-    wanted = [child._OPTIONS | plan.sizing | plan.options for plan in (*plans, plan_for(machine(), "sglang"))]
-    script = """
+def test_memory_that_the_system_shares_is_only_half_taken():
+    found = machine("H100")
+    plan = plan_for(replace(found, gpus=(Gpu(0, "GB10", (12, 1), 120 * GB, 110 * GB, shared=True),)))
+    assert (plan.engine, plan.model) == ("sglang", LARGE_MODEL)
+    assert 0.3 < plan.sizing["mem_fraction_static"] < 0.5
+    assert plan_for(replace(found, gpus=(Gpu(0, "Orin", (8, 7), 8 * GB, 7 * GB, shared=True),))).engine == "local"
+
+
+def test_without_torch_the_plan_asks_for_a_server():
+    plan = plan_for(machine("L4", torch_build="", sglang=False))
+    assert plan.engine == "none"
+    assert "--engine" in plan.explanation
+
+
+SGLANGS_SIZING = """
 import argparse, json, sys
+from types import SimpleNamespace
+from sglang.srt.arg_groups import cuda_graph_hook, memory_hook
+from sglang.srt.arg_groups.overrides import resolved_view
 from sglang.srt.server_args import ServerArgs
 parser = argparse.ArgumentParser(allow_abbrev=False)
 ServerArgs.add_cli_args(parser)
-for options, flags in json.load(sys.stdin):
-    read = vars(parser.parse_args(["--model-path=x", *flags]))
-    assert {key: read[key] for key in options} == options
+memory_hook.model_config_of = lambda _: SimpleNamespace(is_multimodal=False)
+memory_hook.use_mla_backend = memory_hook.post_capture_kv_sizing_planned = lambda _: False
+for options, flags, total in json.load(sys.stdin):
+    read = parser.parse_args(["--model-path=x", *flags])
+    assert {key: vars(read)[key] for key in options} == options
+    if total:
+        read.mem_fraction_static, read.device = None, "cuda"
+        arguments = ServerArgs.from_cli_args(read)
+        memory_hook.get_device_memory_capacity = lambda _: total
+        cuda_graph_hook.parse_cuda_graph_config(arguments)
+        memory_hook.handle_gpu_memory_settings(arguments)
+        sized = resolved_view(arguments)
+        print("Sized", max(sized.cuda_graph_config.decode.bs), total * (1 - sized.mem_fraction_static))
 """
-    given = json.dumps([(options, child._flags(options)) for options in wanted])
-    assert "base-gpu-id" in given
-    subprocess.run([sys.executable, "-c", script], input=given, text=True, check=True)
+
+
+@pytest.mark.sglang
+def test_sglangs_own_code_reads_and_sizes_every_plan():
+    plans = [plan_for(machine(card, card, used=[1600, used]), "sglang") for card in CARDS for used in (0, 1250)]
+    plans = [plan for plan in plans if not plan.obstacles]
+    plans.append(plan_for(machine("A100", "A100"), tp_size=2, max_running_requests=500, chunked_prefill_size=6144))
+    given = []
+    for plan in (*plans, plan_for(machine(), "sglang")):
+        options = child._OPTIONS | plan.sizing | plan.options
+        given.append((options, child._flags(options), plan.gpu and plan.gpu.total >> 20))
+    assert "base-gpu-id" in str(given)
+    said = subprocess.check_output([sys.executable, "-c", SGLANGS_SIZING], input=json.dumps(given), text=True)
+    for plan, (batch, reserve) in zip(plans, re.findall(r"Sized (\S+) (\S+)", said), strict=True):
+        options = plan.sizing | plan.options
+        assert int(batch) == options["max_running_requests"]
+        # Only an 8 GB card has steps shorter than the 2,048 tokens that SGLang always counts.
+        never_used = 1.5 * max(2048 - options["chunked_prefill_size"], 0)
+        assert bool(never_used) == (plan.gpu.total < 9 * GB)
+        left = (plan.gpu.free - GB / 2) * (1 - options["mem_fraction_static"]) / 2**20
+        assert left >= float(reserve) - never_used - plan.gpu.total / 2**20 / 2000  # It rounds its share.
