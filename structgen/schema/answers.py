@@ -10,6 +10,9 @@ from pydantic import BaseModel
 Schema = Mapping[str, Any]  # one of Pydantic's core schemas
 Model = TypeVar("Model", bound=BaseModel)
 
+_DIGITS = 20  # the most that the regex admits on either side of the point
+_EXACT = 15  # significant digits that survive a float, through which Pydantic reads every number with a point
+
 
 class _Type(NamedTuple):
     schema: Schema
@@ -57,7 +60,21 @@ def to_object(model: type[Model], output: Any) -> Model:
 
 def answer_json(model: type[BaseModel], output: Any) -> str:
     """The text that the model would write for this output. What does not fit is left for validation to refuse."""
-    return json.dumps(_answer(output, _root(model)), ensure_ascii=False, default=str)
+    return write_json(_answer(output, _root(model)))
+
+
+def write_json(value: Any) -> str:
+    """JSON in the regex's layout. Unlike `json.dumps`, it writes 0.00005 in full, and a Decimal with its places."""
+    if isinstance(value, dict):
+        keys = (key if isinstance(key, str) else json.dumps(key, default=str).strip('"') for key in value)
+        pairs = (f"{write_json(key)}: {write_json(item)}" for key, item in zip(keys, value.values(), strict=True))
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(write_json, value)) + "]"
+    if isinstance(value, float | Decimal) and (number := Decimal(str(value))).is_finite():
+        is_short = number.adjusted() < _DIGITS and -int(number.as_tuple().exponent) <= _DIGITS
+        return format(number, "f") if is_short else str(number).lower()
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def answer_path(model: type[BaseModel], path: tuple[str, ...]) -> tuple[str | int, ...]:
@@ -91,8 +108,8 @@ def _answer(value: Any, kind: _Type) -> Any:
     schema = kind.schema
     if schema["type"] == "json":
         return json.dumps(value, ensure_ascii=False)
-    if schema["type"] == "decimal" and isinstance(value, str):
-        return _number(value)
+    if schema["type"] == "decimal" and isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
+        return _decimal(value, schema)
     if isinstance(value, dict):
         if "fields" in schema:
             return _object(value, kind)
@@ -117,7 +134,7 @@ def _fit(value: Any, kind: _Type) -> int:
         return 1_000_000 - len(wrong)
     if isinstance(value, dict | list):
         return ("values_schema" if isinstance(value, dict) else "items_schema") in schema
-    return {"str": 2, "decimal": 1}.get(schema["type"], 0)
+    return {"str": 2, "decimal": 1}.get(schema["type"], 0) if isinstance(value, str) else schema["type"] != "decimal"
 
 
 def _object(value: dict[str, Any], kind: _Type) -> Any:
@@ -149,10 +166,19 @@ def _computed(schema: Schema) -> set[str]:
     return {field.get("alias", field["property_name"]) for field in schema.get("computed_fields", ())}
 
 
-def _number(text: str) -> Any:
+def _decimal(value: Any, schema: Schema) -> Any:
     """A decimal is dumped as text. The model writes a number, unless a float would lose digits of it."""
     try:
-        number = json.loads(text)
-        return number if isinstance(number, int | float) and Decimal(str(number)) == Decimal(text) else text
-    except (ValueError, InvalidOperation, RecursionError):
-        return text
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return value
+    if not number.is_finite() or abs(number.adjusted()) > 200 or abs(int(number.as_tuple().exponent)) > 200:
+        return value
+    written, _, fraction = format(number, "f").partition(".")
+    whole, needed = len(written.lstrip("-0")), len(fraction.rstrip("0"))
+    if needed and (whole + needed > _EXACT or needed > _DIGITS):
+        return f"{written}.{fraction[:needed]}"
+    # Zeros at the end are written as far as the rules leave room for them.
+    room = min(_EXACT, schema.get("max_digits") or _EXACT) - whole
+    places = max(needed, min(schema.get("decimal_places", len(fraction)), room))
+    return Decimal(f"{written}.{fraction.ljust(places, '0')[:places]}") if places else int(written)

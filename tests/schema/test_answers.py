@@ -3,7 +3,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import AliasPath, BaseModel, ConfigDict, Field, Json, RootModel, ValidationError, computed_field
@@ -66,3 +66,26 @@ def test_an_output_leads_back_to_the_answer(model, answer):
 def test_a_wrong_output_is_left_to_validation(output):
     with pytest.raises(ValidationError):
         to_object(Home, output)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "written"),
+    [
+        (float, 0.00005, "0.00005"),
+        (float, 1e16, "10000000000000000"),
+        (float, 1e-30, "1e-30"),
+        (Decimal, "0.00005", "0.00005"),
+        (Decimal, "2.5E-7", "0.00000025"),
+        (Decimal, "1E+3", "1000"),
+        (Decimal, "1.50", "1.50"),
+        (Annotated[Decimal, Field(decimal_places=2)], "19.9", "19.90"),
+        (Annotated[Decimal, Field(decimal_places=2)], 20, "20.00"),
+        (Annotated[Decimal, Field(decimal_places=2)], "19.900", "19.90"),
+        (Annotated[Decimal, Field(max_digits=3)], "12.50", "12.5"),
+        (Annotated[Decimal, Field(max_digits=22)], "1234567890.1234567891", '"1234567890.1234567891"'),
+    ],
+)
+def test_a_number_is_written_as_the_regex_admits_it(kind, value, written):
+    model = RootModel[list[kind]]
+    assert answer_json(model, [value]) == f"[{written}]"
+    assert re.fullmatch(compile_schema(model).regex, f"[{written}]")
