@@ -1,6 +1,7 @@
 """On generated schemas: walks find only valid text, and the regex agrees with Pydantic on ordinary values."""
 
 import json
+from collections import Counter
 from datetime import date
 from decimal import Decimal
 from itertools import product
@@ -92,19 +93,28 @@ def assert_agrees(kind, values, exact=True):
             assert not is_valid(model, text), text
 
 
-@seeded
-@given(kinds)
-def test_walks_find_only_valid_text(kind):
-    model = row(kind)
-    try:
-        constraint = compile_schema(model)
-    except SchemaError as error:
-        assert 'Field "f' in str(error)
-        return
-    engine, random = LLGuidance(constraint.regex), Random(0)
-    for text in engine.walks(random, 8, "aab bba"):
-        json.loads(text)
-        assert constraint.checked_after or is_valid(model, text), text
+def test_walks_find_only_valid_text():
+    counts = Counter()
+
+    @seeded
+    @given(kinds)
+    def walk(kind):
+        model = row(kind)
+        counts["schemas"] += 1
+        try:
+            constraint = compile_schema(model)
+        except SchemaError as error:
+            assert 'Field "f' in str(error)
+            return
+        texts = list(LLGuidance(constraint.regex).walks(Random(0), 8, "aab bba"))
+        for text in texts:
+            json.loads(text)
+            assert constraint.checked_after or is_valid(model, text), text
+        counts["held to Pydantic"] += bool(texts and not constraint.checked_after)
+
+    walk()
+    # Some of the schemas have bounds that nothing meets. A compiler that refused the others too must not pass.
+    assert counts["held to Pydantic"] >= 0.6 * counts["schemas"] >= 40, counts
 
 
 @seeded
