@@ -25,6 +25,10 @@ _UNSPACED = re.compile(
     "\uff66-\uff9f\U00020000-\U0003ffff]"
 )
 _TOKEN = re.compile(r"w[wm]*|d[dm]*|[cm]m*")
+# Arabic and Hebrew join "and", a preposition and the article to the word that follows.
+_PREFIXES = re.compile(
+    r"(?:([وف]\W*)?([بكل]\W*)?(ال\W*)?(?=[ء-ي])|(ו\W*)?(ש\W*)?([בכלמ]\W*)?(ה\W*)?(?=[א-ת]))(?=\w\W*\w)"
+)
 _CHARACTER = re.compile(r".m*")
 
 
@@ -32,7 +36,8 @@ def spans(cell: str) -> Node | None:
     """The JSON string bodies that are spans of the cell, or None past MAX_TOKENS tokens or MAX_CHARS characters.
 
     A span is not empty, and runs from the start of one token to the end of the same or a later one. A token is a
-    word, a run of digits, or one character of punctuation, of a script without spaces or of an overlong word.
+    word, a prefix that is joined to one, a run of digits, or one character of punctuation, of a script without spaces
+    or of an overlong word.
     """
     if len(cell) > MAX_CHARS:
         return None
@@ -46,6 +51,9 @@ def token_bounds(text: str) -> list[tuple[int, int]]:
     for token in _TOKEN.finditer(kinds):
         if len(token[0]) > _LONGEST_WORD:
             bounds += [character.span() for character in _CHARACTER.finditer(kinds, *token.span())]
+        elif not text[token.start()].isascii() and (prefixes := _PREFIXES.match(text, *token.span())):
+            cuts = {end for _, end in prefixes.regs if end > token.start()}
+            bounds += pairwise([token.start(), *sorted(cuts), token.end()])
         else:
             bounds.append(token.span())
     return bounds

@@ -1,26 +1,15 @@
 """Cutting long texts into rows of a few hundred words."""
 
-import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import islice
 
 from structgen.errors import InputError
-from structgen.records import InputRow, column_key
+from structgen.records import InputRow, Origin, column_key
 from structgen.settings import Limits, load_settings
 from structgen.tables.header import unused_name
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
-
-# Chinese and Japanese have no spaces, so each character counts as a word. So does each 100 of an unbroken run.
-_UNSPACED = "\u3001-\u30ff\u3400-\u9fff\uff01-\uff5e"
-_WORD = re.compile(rf"[{_UNSPACED}][。！？、」』]{{0,3}}|[^\s{_UNSPACED}]{{1,100}}")
-_PARAGRAPH_END = re.compile(r"(?<=\S)[^\S\n]*+(?:\n[^\S\n]*+){2,}+\s*+")
-# The full stop of an initial or of a title such as "Mr." ends no sentence.
-_SENTENCE_END = re.compile(
-    r"""(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!\bMrs)[.!?…।؟]["'”’)\]]*+\s++(?![a-z])|[。！？][」』]?\s*"""
-)
-_LINE_END = re.compile(r"(?<=\S)[^\S\n]*+\n\s*")
+from structgen.values import split_text
 
 
 def split_table(table: Table, words: int, limits: Limits | None = None) -> Table:
@@ -39,20 +28,23 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
 
     spool = Spool()
     origins: list[int] = []  # for each part, the row that it comes from
-    for row, (cells, shown, fault, _) in enumerate(table.input_rows()):
+    for row, (cells, shown, fault, origin) in enumerate(table.input_rows()):
         text, pages = cells[column], table.page_starts.get(row)
         parts = []
         for number, (start, part) in enumerate(split_text(text, words) if isinstance(text, str) else [(0, text)], 1):
             source.check_rows(len(origins) + number)
             page = bisect_right(pages, start + len(part) - len(part.lstrip())) if pages else None
-            parts.append({column: part, **dict(zip(added, (number, page), strict=False))})
+            own = origin
+            if origin and origin["column"] == column:
+                own = _origin_of_part(origin, start, start + len(part or ""))
+            parts.append([{column: part, **dict(zip(added, (number, page), strict=False))}, own])
         spool.append([cells | {column: None}, shown, fault, parts])
         origins += [row] * len(parts)
 
     def rows() -> Iterator[InputRow]:
         for cells, shown, fault, parts in spool:
-            for part in parts:
-                yield InputRow({name: part.get(name, cells.get(name)) for name in columns}, shown, fault)
+            for part, origin in parts:
+                yield InputRow({name: part.get(name, cells.get(name)) for name in columns}, shown, fault, origin)
 
     result = table.with_rows(columns, rows)
     result.one_shot, result.page_starts = False, {}
@@ -60,26 +52,18 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
     return result
 
 
-def split_text(text: str, words: int) -> Iterator[tuple[int, str]]:
-    """Parts of at most `words` words, each with its start. Joined, they are the text."""
-    start = 0
-    while beyond := next(islice(_WORD.finditer(text, start), min(words, len(text)), None), None):
-        end = _best_cut(text, start, beyond.start())
-        yield start, text[start:end]
-        start = end
-    yield start, text[start:]
-
-
-def _best_cut(text: str, start: int, limit: int) -> int:
-    """The last end of a paragraph if that leaves the part half full, or else of a sentence, a line or a word."""
-
-    def last(pattern: re.Pattern[str]) -> int:
-        # One character past the limit shows whether a sentence goes on.
-        return max(
-            (end for match in pattern.finditer(text, start, limit + 1) if (end := match.end()) <= limit), default=0
-        )
-
-    paragraph = last(_PARAGRAPH_END)
-    if paragraph * 2 >= start + limit:
-        return paragraph
-    return max(paragraph, last(_SENTENCE_END)) or last(_LINE_END) or limit
+def _origin_of_part(origin: Origin, start: int, end: int) -> Origin:
+    """With offsets that count from the part's start."""
+    first = max(bisect_right(origin["pages"], start, key=lambda page: page[0]) - 1, 0)
+    last = bisect_left(origin["pages"], end, key=lambda page: page[0])
+    # Uncertain words are in order and do not overlap.
+    after = bisect_right(origin["uncertain"], start, key=lambda word: word[1])
+    before = bisect_left(origin["uncertain"], end, key=lambda word: word[0])
+    return origin | {
+        "whole": False,
+        "pages": [(max(at - start, 0), number) for at, number in origin["pages"][first:last]],
+        "uncertain": [
+            (max(low, start) - start, min(high, end) - start, certainty)
+            for low, high, certainty in origin["uncertain"][after:before]
+        ],
+    }

@@ -12,12 +12,14 @@ from structgen.values.dates import (
 )
 from structgen.values.found import Found
 from structgen.values.numbers import find_numbers, read_number
+from structgen.values.parts import count_words, split_text
 from structgen.values.times import find_times, read_time
 
 __all__ = [
     "AmbiguousDate",
     "Found",
     "Order",
+    "count_words",
     "date_orders",
     "find_dates",
     "find_datetimes",
@@ -28,4 +30,5 @@ __all__ = [
     "read_number",
     "read_time",
     "settle_order",
+    "split_text",
 ]
