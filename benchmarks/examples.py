@@ -18,11 +18,11 @@ from typing import Any, Literal
 import psutil
 import torch
 from pydantic import BaseModel, create_model
+from structgen.prompt.classifier import Classifier
+from structgen.prompt.embedding import load_embedder
 
 import structgen
 from benchmarks.workloads import GREEDY, WORKLOADS, hardware, marks, read_rows
-from structgen.prompt.classifier import Classifier
-from structgen.prompt.embedding import load_embedder
 from structgen.settings import DEFAULT_EMBEDDING_MODEL
 
 Rows = list[dict[str, str]]

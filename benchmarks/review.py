@@ -20,9 +20,10 @@ from benchmarks.workloads import GREEDY, WORKLOADS, Restaurant
 from structgen import Quote
 from structgen.job import Job
 from structgen.quality.gold import Gold, same
+from structgen.recipe import Recipe
 from structgen.records import Record
 from structgen.run.host import OwnEngine
-from structgen.run.review import Review
+from structgen.run.opened import Run
 from structgen.run.service import Options, Service
 from structgen.settings import load_settings
 from structgen.tables import Table, open_table
@@ -37,7 +38,7 @@ class QuotedRestaurant(Restaurant):
 
 
 class Reviewer:
-    def __init__(self, review: Review, job: Job, table: Table) -> None:
+    def __init__(self, review: Run, job: Job, table: Table) -> None:
         self.review, self._gold = review, Gold(table.columns, job.fields)
 
     def corrections(self, record: Record) -> dict[str, Any]:
@@ -103,12 +104,12 @@ def play(reviewer: Reviewer, rows: int, fields: int) -> dict[str, float]:
 
 
 @contextmanager
-def new_review(service: Service, job: Job, table: Table, keep: bool) -> Iterator[Review]:
+def new_review(service: Service, job: Job, table: Table, keep: bool) -> Iterator[Run]:
     with service.start(job, table, Options(label="Benchmark")) as work:
         for _ in work:
             pass
     try:
-        yield service.open(work.id, None, job).review
+        yield service.open(work.id, None, job)
     finally:
         if not keep:
             service.delete(work.id, None)
@@ -128,7 +129,8 @@ def main() -> None:
     results = []
     with closing(OwnEngine(settings, "local")) as host, closing(Service(settings, host)) as service:
         for name, schema in schemas.items():
-            job = Job(schema, WORKLOADS[name].prompt, GREEDY, open_table(options.folder / f"{name}-examples.csv"))
+            examples = list(open_table(options.folder / f"{name}-examples.csv"))
+            job = Job(Recipe(None, WORKLOADS[name].prompt, GREEDY, examples), schema)
             table = open_table(options.folder / f"{name}.csv").head(options.rows)
             runs = []
             for number in range(options.runs):

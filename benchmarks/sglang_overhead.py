@@ -26,6 +26,7 @@ from benchmarks.workloads import GREEDY, WORKLOADS, distinct, parse, read_rows
 from structgen.engines.sglang import connect
 from structgen.engines.sglang.client import SGLangClient
 from structgen.job import Job
+from structgen.recipe import Recipe
 
 PROMPT = WORKLOADS["restaurants"].prompt
 
@@ -96,7 +97,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
 
-    url, job = options.url.rstrip("/"), Job(Restaurant, PROMPT, GREEDY)
+    url, job = options.url.rstrip("/"), Job(Recipe(None, PROMPT, GREEDY), Restaurant)
     rows = distinct(read_rows(options.data))[: options.rows]
     with connect(url, None, None, lambda *_: None) as engine:
         print(f"Model: {engine.model}")

@@ -18,13 +18,14 @@ from benchmarks.characters import ROWS as CHARACTERS
 from benchmarks.contenders import LlamaServer, Worker, add_machine_flags, describe
 from benchmarks.workloads import WORKLOADS, distinct, parse, read_rows, share_right
 from structgen.job import Job
+from structgen.recipe import Recipe
 
 ROWS = 64
 
 
 def measure(name: str, rows: list[dict[str, str]], contenders: dict[str, Any], options: argparse.Namespace) -> None:
     schema, template = WORKLOADS[name]
-    prompts = [Job(schema, template).prompt_for(row) for row in rows]
+    prompts = [Job(Recipe(None, template), schema).prompt_for(row) for row in rows]
     chats = [[{"role": role, "content": text} for role, text in one.messages] for one in prompts]
     runs: dict[tuple[str, int], list[dict[str, Any]]] = defaultdict(list)
 

@@ -70,6 +70,8 @@ class OutputField(NamedTuple):
     choices: tuple[Any, ...] = ()  # the values other than null, where the schema lists them
     format: str = ""  # JSON Schema's, such as "date", "time" or "date-time"; "set" for a list whose order is free
     items: tuple["OutputField", ...] = ()  # for a list, the fields of one item
+    quote: str = ""  # the input column that the value is copied from
+    places: int | None = None  # a decimal's `decimal_places`
 
     @property
     def name(self) -> str:

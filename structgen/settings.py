@@ -27,6 +27,9 @@ class Limits:
     max_run_mb: int = 1_048_576  # the size of the rows times the samples, in one run
     max_visitor_mb: int = 10_240  # one visitor's share of the store
     max_visitor_runs: int = 64  # one visitor's share of the queue
+    max_read_seconds: int = 120  # to read one page, or one document that has no pages
+    max_read_mb: int = 1_536  # the memory of one process that reads documents
+    max_scanned_pages: int = 2_000  # pages and pictures to recognise in one document
 
 
 SPACE_LIMITS = Limits(
@@ -42,6 +45,8 @@ SPACE_LIMITS = Limits(
     max_run_mb=25,
     max_visitor_mb=64,
     max_visitor_runs=4,
+    max_read_seconds=30,
+    max_scanned_pages=20,
 )
 
 

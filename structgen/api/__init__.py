@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from structgen.api.result import Result
 from structgen.errors import InputError
 from structgen.job import Job
-from structgen.recipe import Recipe
+from structgen.recipe import OPTIONS, Recipe
 from structgen.records import Record
 from structgen.run.host import OwnEngine
 from structgen.run.service import Options, Service
@@ -20,8 +20,6 @@ from structgen.settings import Limits, Settings, load_settings
 from structgen.tables import Table, as_table, open_table
 
 __all__ = ["Result", "generate", "open_run", "stream"]
-
-_JOB_OPTIONS = ("chat", "samples", "retries", "system", "count", "unique", "nearest")
 
 
 def generate(
@@ -38,6 +36,10 @@ def generate(
     count: int | None = None,
     unique: str | Sequence[str] | None = None,
     nearest: int | None = None,
+    learn: bool | None = None,
+    date_order: str | None = None,
+    passages: int | None = None,
+    choices: Mapping[str, Any] | None = None,
     engine: Any = None,
     store: bool = False,
     fresh: bool = False,
@@ -47,10 +49,9 @@ def generate(
 
     `engine` is an open engine, or whatever `open_engine` takes. With `store=True` the same call resumes after a crash.
     """
+    given = dict(locals())
     settings, options = load_settings(), _options(store, fresh, retry_failed)
-    job = _job(
-        schema, prompt, sampling, examples, settings.limits, chat, samples, retries, system, count, unique, nearest
-    )
+    job = _job(given, settings.limits)
     table = _table(rows, schema, job, whole=True)
     # A run that is not to be stored goes into a store in memory, so that it can be checked like any other.
     with closing(OwnEngine(settings, engine)) as host:
@@ -81,6 +82,10 @@ def stream(
     count: int | None = None,
     unique: str | Sequence[str] | None = None,
     nearest: int | None = None,
+    learn: bool | None = None,
+    date_order: str | None = None,
+    passages: int | None = None,
+    choices: Mapping[str, Any] | None = None,
     engine: Any = None,
     store: bool = False,
     fresh: bool = False,
@@ -90,10 +95,9 @@ def stream(
 
     The job is checked at once. No engine is opened until the first record is asked for.
     """
+    given = dict(locals())
     settings, options = load_settings(), _options(store, fresh, retry_failed)
-    job = _job(
-        schema, prompt, sampling, examples, settings.limits, chat, samples, retries, system, count, unique, nearest
-    )
+    job = _job(given, settings.limits)
     table = _table(rows, schema, job, whole=store or job.sampling.per_row)
     job.check_early(table)
     return _records(settings, job, table, engine, options)
@@ -116,15 +120,16 @@ def _options(store: Any, fresh: Any, retry_failed: Any) -> Options:
     return Options(label="Python", store=store, fresh=bool(fresh), retry_failed=bool(retry_failed))
 
 
-def _job(schema: Any, prompt: Any, sampling: Any, examples: Any, limits: Limits, *options: Any) -> Job:
-    """`options` are those of `_JOB_OPTIONS`, with None for each that is left out."""
+def _job(given: dict[str, Any], limits: Limits) -> Job:
+    """`given` holds the arguments of `generate`."""
+    schema, examples = given["schema"], given["examples"]
+    recipe, model = (schema, None) if isinstance(schema, Recipe) else (Recipe(None, ""), schema)
     if isinstance(examples, str | os.PathLike):
         examples = open_table(Path(examples), limits)
-    given = {name: value for name, value in zip(_JOB_OPTIONS, options, strict=True) if value is not None}
-    if not isinstance(schema, Recipe):
-        return Job(schema, prompt, sampling, examples, limits=limits, **given)
-    examples = None if examples is None else list(as_table(examples, limits))
-    return Job.from_recipe(schema.amended(sampling, prompt=prompt, examples=examples, **given), limits)
+    elif examples is not None:
+        examples = as_table(examples, limits)
+    options = {key: given[key] for key in ("prompt", "chat", *OPTIONS)}
+    return Job(recipe.amended(given["sampling"], examples=examples, **options), model, limits)
 
 
 def _table(rows: Any, schema: Any, job: Job, whole: bool) -> Table:

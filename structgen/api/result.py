@@ -12,7 +12,7 @@ from structgen.errors import InputError
 from structgen.quality.scoring import Scores
 from structgen.records import Record
 from structgen.run import export
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.schema import to_object
 from structgen.tables import Layout, check_output, write_records
 
@@ -30,7 +30,7 @@ class Result:
 
     def __init__(
         self,
-        run: OpenRun,
+        run: Run,
         stored: bool,
         records: list[Record] | None = None,
         inputs: Sequence[Path] = (),
@@ -43,7 +43,7 @@ class Result:
 
     def records(self) -> list[Record]:
         if (revision := self._stored_revision()) not in (None, self._revision):
-            self._records, self._revision = list(self._run.review.records()), revision
+            self._records, self._revision = list(self._run.records()), revision
         return list(self._records)
 
     def objects(self) -> list[BaseModel | None]:
@@ -79,7 +79,7 @@ class Result:
     def accuracy(self) -> dict[str, float]:
         """The share of the model's answers that are right, for each field that has a `gold_<field>` column."""
         if self._stored_revision() is not None:
-            scores = self._run.review.scores()
+            scores = self._run.scores()
         else:
             scores = Scores(self._run.fields, self._run.job.is_example if self._run.job else None)
             for record in self._records:
@@ -88,27 +88,27 @@ class Result:
 
     def to_check(self, count: int = 30, order: str = "random") -> list[Record]:
         """The next unchecked records: of the run's fixed random sample, or with "doubt" the least sure."""
-        return self._run.review.to_check(count, order)
+        return self._run.to_check(count, order)
 
     def check(self, record: Record, changes: Mapping[str, Any] | None = None) -> Record:
         """Correct the named fields of a record, and confirm its others. Returns the record as it now stands."""
-        return self._run.review.check(self._run.review.position(record), changes)
+        return self._run.check(self._run.position(record), changes)
 
     def uncheck(self, record: Record) -> Record:
-        return self._run.review.undo(self._run.review.position(record))
+        return self._run.undo(self._run.position(record))
 
     def quality(self) -> dict[str, dict[str, Any]]:
         """Each field's estimated accuracy with its 95% range, and under "_row" that of whole rows."""
-        return self._run.review.quality()
+        return self._run.quality()
 
     def statement(self) -> str:
         """How right the table is, in words, as in the workbook and on the page."""
-        return "\n".join(self._run.review.statement())
+        return "\n".join(self._run.statement())
 
     def _stored_revision(self) -> int | None:
         """None once the run has been deleted."""
         try:
-            return self._run.stored.get("revision")
+            return self._run.stored.state().revision
         except InputError:
             return None
 

@@ -66,6 +66,17 @@ def _run_flags(run: argparse.ArgumentParser) -> None:
     job.add_argument("--system", metavar="TEXT", help="a system prompt")
     job.add_argument("--examples", type=Path, metavar="FILE", help="solved rows, or an earlier result")
     job.add_argument("--nearest", type=int, metavar="K", help="show each row its K nearest examples; 0 shows it all")
+    job.add_argument("--learn", action="store_true", default=None, help="learn from your checks of earlier runs")
+    job.add_argument("--date-order", choices=["dmy", "mdy"], help="whether 03/04/2025 has the day or the month first")
+    job.add_argument("--passages", type=int, metavar="WORDS", help="read this much of a long text for single values")
+    job.add_argument(
+        "--choices",
+        type=_field_and_file,
+        action="append",
+        default=[],
+        metavar="FIELD=FILE",
+        help="a long list of the field's values; may be repeated",
+    )
     job.add_argument("--raw", action="store_true", help="send the filled prompt alone, with no chat template")
     job.add_argument("--samples", type=int, metavar="N", help="answers for each row")
     job.add_argument("--retries", type=int, metavar="N", help="for a cut-off or invalid row (default: 2)")
@@ -106,6 +117,13 @@ def _engine_flags(command: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="for the SGLang that structgen starts, such as tp_size=2; may be repeated",
     )
+
+
+def _field_and_file(text: str) -> tuple[str, Path]:
+    field, _, file = text.partition("=")
+    if not (field and file):
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=FILE, such as occupation=occupations.csv")
+    return field, Path(file)
 
 
 def _option(text: str) -> tuple[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from structgen.errors import InputError
 from structgen.run import export
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.tables import check_output
 
 STANDARD_OUTPUT = Path("-")
@@ -28,7 +28,7 @@ def check_destination(arguments: Namespace, inputs: list[Path]) -> None:
         check_output(arguments.output, inputs)
 
 
-def deliver(run: OpenRun, arguments: Namespace) -> None:
+def deliver(run: Run, arguments: Namespace) -> None:
     sys.stdout.flush()
     target = sys.stdout.buffer if arguments.output == STANDARD_OUTPUT else arguments.output
     for note in export.save(run, target, arguments.explode, arguments.exact, arguments.format):

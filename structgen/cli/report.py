@@ -11,7 +11,7 @@ from tqdm import tqdm
 from structgen.cli.output import STANDARD_OUTPUT, say
 from structgen.quality.gold import gold_columns
 from structgen.records import Record
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.run.work import Work
 
 _FAULTS_SHOWN = 5
@@ -30,7 +30,7 @@ class _Tally:
 
 
 class Report:
-    def __init__(self, work: Work, run: OpenRun) -> None:
+    def __init__(self, work: Work, run: Run) -> None:
         self._work, self._run = work, run
         self._tally = _Tally(())
         self._start = time.monotonic()
@@ -57,7 +57,7 @@ class Report:
     def summarise(self, output: Path) -> None:
         run = self._run
         if checked := run.stored.info().checked:
-            self._tally = _Tally(run.review.records())  # A failed row may have been filled in.
+            self._tally = _Tally(run.records())  # A failed row may have been filled in.
         statuses = self._tally.statuses
         rate = self._work.added / (time.monotonic() - self._start)
         others = "".join(f", {count:,} {status}" for status, count in statuses.items() if status != "valid")
@@ -76,9 +76,9 @@ class Report:
             say(line)
 
 
-def accuracy_lines(run: OpenRun, checked: bool) -> list[str]:
+def accuracy_lines(run: Run, checked: bool) -> list[str]:
     has_gold = gold_columns(run.columns, run.fields)
-    lines = run.review.scores().lines() if has_gold else []
+    lines = run.scores().lines() if has_gold else []
     if checked:
-        return lines + run.review.statement()
+        return lines + run.statement()
     return lines if has_gold else [f"To check a sample and learn how right the table is: structgen review {run.id}"]

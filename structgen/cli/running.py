@@ -10,7 +10,7 @@ from structgen.cli.output import check_destination, deliver, say
 from structgen.cli.report import Report
 from structgen.errors import EngineError, InputError
 from structgen.job import Job
-from structgen.recipe import Recipe, read_recipe, read_source
+from structgen.recipe import OPTIONS, Recipe, read_recipe, read_source
 from structgen.recipe.gallery import gallery
 from structgen.run.host import OwnEngine
 from structgen.run.service import Options, Service
@@ -25,7 +25,7 @@ _RESUME = "The finished rows are stored. Repeat the command to do the rest."
 def run(arguments: Namespace) -> int:
     settings = settings_for(arguments)
     recipe = _recipe(arguments, settings.limits)
-    job = Job.from_recipe(recipe, settings.limits)
+    job = Job(recipe, limits=settings.limits)
     Layout([], job.fields, explode=arguments.explode)  # Refuses a field that is not a list, before the run.
     _check_outputs(arguments, arguments.input)
     table = _table(arguments, recipe, settings.limits)
@@ -35,8 +35,6 @@ def run(arguments: Namespace) -> int:
     if arguments.save_recipe:
         job.check_early(table)
         write_text(recipe.dumps(), arguments.save_recipe)
-    if job.has_right_answers and "temperature" not in recipe.sampling and not job.sampling.entries[0].greedy:
-        say("The temperature is 1, so answers vary. To extract or classify, add --temperature 0.")
 
     label = ", ".join(path.name for path in arguments.input[:3]) or recipe.title
     options = Options(label=label, fresh=arguments.fresh, retry_failed=arguments.retry_failed)
@@ -53,7 +51,7 @@ def run(arguments: Namespace) -> int:
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(_RESUME) from None
         report.summarise(arguments.output)
-        if arguments.plot and (plot := opened.review.scores().svg()):
+        if arguments.plot and (plot := opened.scores().svg()):
             write_text(plot, arguments.plot)
         elif arguments.plot:
             say("No plot was written: it needs gold_<field> columns and confidence.")
@@ -73,10 +71,8 @@ def _recipe(arguments: Namespace, limits: Limits) -> Recipe:
         schema=arguments.schema and read_source(arguments.schema, "schema", limits),
         examples=arguments.examples and list(open_table(arguments.examples, limits)),
         chat=False if arguments.raw else None,
-        **{
-            key: getattr(arguments, key)
-            for key in ("prompt", "system", "samples", "retries", "count", "unique", "nearest")
-        },
+        **{key: getattr(arguments, key) for key in ("prompt", "split", *OPTIONS)}
+        | {"choices": dict(arguments.choices) or None},
     )
 
 
@@ -89,7 +85,7 @@ def _table(arguments: Namespace, recipe: Recipe, limits: Limits) -> Table:
         if recipe.count is None:
             raise InputError("Give an input file or folder, or --count N to invent rows.")
         return as_table(recipe.rows, limits)
-    choices = {"sheet": arguments.sheet, "header_row": arguments.header_row, "split": arguments.split}
+    choices = {"sheet": arguments.sheet, "header_row": arguments.header_row, "split": recipe.split}
     table = open_table(arguments.input, limits, **choices)
     return table.head(arguments.limit) if arguments.limit else table
 

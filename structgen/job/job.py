@@ -1,7 +1,6 @@
-"""A job: schema, prompt, sampling settings and examples, checked once and ready to turn rows into requests."""
+"""A job: a recipe and its model class, checked once."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,127 +9,93 @@ from pydantic import BaseModel
 
 from structgen.engines.base import Prompt, Turn
 from structgen.errors import InputError, LimitError, blame, check_characters
+from structgen.job.answers import AnswerSchema
 from structgen.job.counting import counted
 from structgen.job.examples import Examples
-from structgen.job.notes import job_notes
-from structgen.job.options import check_messages, check_size, unique_fields, whole_number
-from structgen.job.planner import Planner
-from structgen.job.sampling import JobSampling
-from structgen.job.validation import Validator
+from structgen.job.inputs import Inputs
+from structgen.job.notes import answer_notes, prompt_notes
+from structgen.job.options import check_messages, check_size, named_fields, whole_number
+from structgen.job.sampling import JobSampling, sampling_columns
 from structgen.prompt.instructions import opening_before_nearest, opening_turns
-from structgen.prompt.template import Template, find_column, read_cells
-from structgen.quality.confidence import Confidence
-from structgen.quality.gold import gold_columns
+from structgen.prompt.template import Template
 from structgen.recipe import Recipe
 from structgen.records import InputRow, Row, digest
 from structgen.schema import load_schema
-from structgen.schema.fields import json_schema, output_fields
+from structgen.schema.fields import json_schema
 from structgen.settings import Limits, load_settings
 from structgen.tables import Table, flatten_records
 
 DEFAULT_RETRIES = 2
 MAX_RETRIES = 5
-MAX_NEAREST = 64
 
 
 class Job:
-    """The arguments are those of `structgen.generate`. `source` is the text that `model` was loaded from, if any."""
+    """`model` is a class from Python, which takes the place of the recipe's schema text."""
 
-    def __init__(
-        self,
-        model: type[BaseModel] | None,
-        prompt: str,
-        sampling: Any = None,
-        examples: Any = None,
-        chat: bool = True,
-        samples: int = 1,
-        retries: int | None = None,
-        limits: Limits | None = None,
-        source: str | None = None,
-        *,
-        system: str = "",
-        count: int | None = None,
-        unique: Sequence[str] = (),
-        nearest: int | None = None,
-    ) -> None:
-        self.limits = limits or load_settings().limits
-        self.model, self.system, self._chat, self._source = model, system, chat, source
+    def __init__(self, recipe: Recipe, model: type[BaseModel] | None = None, limits: Limits | None = None) -> None:
+        self.limits = limits = limits or load_settings().limits
+        self._given = recipe if model is None else replace(recipe, schema=None)
+        self.system = recipe.system
         with blame("schema"):
-            self.validator = Validator(model)
-            self.constraint = self.validator.constraint
-            self.fields = output_fields(model)
-            self.confidence = Confidence(self.fields, is_json=model is not None)
-            self.quoted_columns = [column for _, column in self.constraint._quotes] if self.constraint else []
+            if self._given.schema is not None:
+                check_characters(self._given.schema, "The schema")
+                model = load_schema(self._given.schema)
+            self.model, self.schema = model, AnswerSchema(model)
+            self.fields = self.schema.fields
         with blame("prompt"):
-            self.template = Template(prompt)
-            check_messages(prompt, system, chat, self.limits)
+            self.template = Template(recipe.prompt)
+            check_messages(recipe.prompt, recipe.system, recipe.chat, limits)
+            self.inputs = Inputs(self.template, self.schema)
         with blame("sampling"):
-            self.samples = whole_number("samples", samples, 1, self.limits.max_rows)
-            self.retries = whole_number("retries", DEFAULT_RETRIES if retries is None else retries, 0, MAX_RETRIES)
-            self.sampling = JobSampling(sampling, self.samples, model is not None, self.limits)
+            self.samples = whole_number("samples", recipe.samples, 1, limits.max_rows)
+            retries = DEFAULT_RETRIES if recipe.retries is None else recipe.retries
+            self.retries = whole_number("retries", retries, 0, MAX_RETRIES)
+            self.sampling = JobSampling(recipe, model is not None, limits)
         with blame("rows"):
-            self.count = None if count is None else whole_number("count", count, 1, self.limits.max_rows)
-            self.unique = unique_fields(unique, self.fields)
+            self.count = None if recipe.count is None else whole_number("count", recipe.count, 1, limits.max_rows)
+            self.unique = named_fields("unique", recipe.unique, self.fields)
         with blame("examples"):
-            self.nearest = None if nearest is None else whole_number("nearest", nearest, 0, MAX_NEAREST)
-            self.examples = Examples(examples, self)
-            if self.examples and not chat:
-                raise InputError("Raw mode sends the prompt alone. Write the examples into it, or turn raw mode off.")
-            if self.nearest and not self.examples:
-                raise InputError("nearest picks among examples, and there are none. Add some, or leave it out.")
+            self.examples = Examples(recipe, self.schema, self.inputs, self.sampling.regex, limits)
         with blame("examples" if self.examples else "schema"):
-            self.turns = self._opening()
+            self.turns = self._opening() if recipe.chat else None
 
     @classmethod
-    def from_recipe(cls, recipe: Recipe, limits: Limits | None = None, retries: int | None = None) -> Self:
-        with blame("schema"):
-            check_characters(recipe.schema or "", "The schema")
-            model = None if recipe.schema is None else load_schema(recipe.schema)
-        return cls(
-            model,
-            recipe.prompt,
-            recipe.sampling,
-            recipe.examples or None,
-            recipe.chat,
-            recipe.samples,
-            recipe.retries if retries is None else retries,
-            limits,
-            recipe.schema,
-            system=recipe.system,
-            count=recipe.count,
-            unique=recipe.unique,
-            nearest=recipe.nearest,
-        )
+    def from_recipe(cls, recipe: Recipe, limits: Limits | None = None) -> Self:
+        return cls(recipe, limits=limits)
 
     @cached_property
     def recipe(self) -> Recipe:
         """The job as a run keeps it. A class from Python is kept as its JSON Schema, which has no validators."""
-        schema = self._source
+        schema = self._given.schema
         if schema is None and self.model:
             schema = json.dumps(json_schema(self.model, "serialization"), ensure_ascii=False, indent=2)
         return replace(
-            Recipe(schema, self.template.text, self.sampling.as_given(), self.examples.rows, self._chat, self.samples),
-            system=self.system,
+            self._given,
+            schema=schema,
+            sampling=self.sampling.as_given(),
+            examples=self.examples.rows,
             retries=None if self.retries == DEFAULT_RETRIES else self.retries,
-            count=self.count,
             unique=[field.name for field in self.unique],
-            nearest=self.nearest,
+            rows=[],
+            split=None,
         )
 
     @cached_property
     def fingerprint(self) -> bytes:
         """Stored runs resume by this, also in later releases. For a schema given as text it holds only what the user
         wrote, and an option that is not used leaves no trace in it."""
-        schema = self._source or (self._rules, "".join(text for _, text in self.turns or ()))
+        recipe = self._given
+        schema = recipe.schema or (self._rules, "".join(text for _, text in self.turns or ()))
         sampling = [sorted(entry.changed().items()) for entry in self.sampling.entries]
-        options = (self.system, [field.name for field in self.unique], self.nearest)
+        options = (recipe.system, [field.name for field in self.unique], recipe.nearest)
         later = [] if options == ("", [], None) else [options]
-        return digest(schema, self.template.text, self.examples.pairs, self._chat, sampling, self.samples, *later)
+        examples = [(example.prompt, example.answer) for example in self.examples.solved]
+        return digest(schema, recipe.prompt, examples, recipe.chat, sampling, self.samples, *later, *recipe.methods())
 
     @cached_property
     def request_key(self) -> bytes:
-        """What all of this job's requests share. With a task's own part, rows are reused by it."""
-        return digest(self._source, self._rules, self.turns, self.retries)
+        """What all of this job's requests share. With a plan's own part, rows are reused by it."""
+        return digest(self._given.schema, self._rules, self.turns, self.retries, *self._given.methods())
 
     def prepare(self, table: Table | None) -> Table:
         """The rows to answer: the table's, or `count` rows that take the table's in turn as their seeds."""
@@ -148,50 +113,34 @@ class Job:
         if not table.one_shot:
             self.check(table)
         elif table.columns:
-            self.planner(table.columns)
+            self._check_columns(table.columns)
 
     def check(self, table: Table) -> int:
         """Refuse what would fail, before any request. Returns the number of rows."""
         count = size = 0
-        sampling_columns: dict[str, str] = {}
         with blame("rows"):
+            has_settings = sampling_columns(tuple(table.columns))
             for count, row in enumerate(table, 1):
                 if count == 1:
-                    sampling_columns = self.planner(table.columns).sampling_columns
+                    self._check_columns(table.columns)
                 size += sum(map(len, map(str, row.values())))
                 self._check_run_size(count, size)
-                if sampling_columns and not (self.sampling.per_row and count > len(self.sampling.entries)):
-                    self.sampling.of(row, count - 1, 0, sampling_columns)
+                if has_settings and not (self.sampling.per_row and count > len(self.sampling.entries)):
+                    self.sampling.of(row, count - 1, 0)
         with blame("sampling"):
             self.sampling.check_length(count)
         return count
 
     def notes(self, table: Table) -> list[tuple[str, str]]:
         """Warnings about what would run but is probably not meant, each with the part of the job that it concerns."""
-        return job_notes(self, table)
-
-    def planner(self, columns: list[str]) -> Planner:
-        return Planner(self, columns)
-
-    def bind(self, columns: list[str]) -> dict[str, str]:
-        """The column behind each placeholder and each Quote."""
-        gold = set(gold_columns(columns, self.fields).values())
-        uses = [("prompt", name, f"The prompt has {{{{{name}}}}}") for name in self.template.names]
-        uses += [("schema", name, f'The schema has Quote("{name}")') for name in self.quoted_columns]
-        with blame("prompt"):
-            self.template.check(columns)
-        bound = {}
-        for part, name, user in uses:
-            with blame(part):
-                bound[name] = find_column(name, columns, user)
-                if bound[name] in gold:
-                    raise InputError(f"{user}, which holds the right answers. Remove it, or rename the column.")
-        return bound
+        notes = prompt_notes(self.template, table.columns if self.count is None else [])
+        if self.count and self.count > 1 and not self.unique and all(one.greedy for one in self.sampling.entries):
+            notes += [("sampling", "At temperature 0, equal prompts give equal rows. Raise it to invent varied ones.")]
+        return notes + answer_notes(self.schema, self.examples, table.columns)
 
     def cells(self, row: Row | InputRow) -> dict[str, str]:
         """The text that the prompt and the quotes get from a row."""
-        row = row if isinstance(row, InputRow) else InputRow(row)
-        return read_cells(row, self.bind(list(row.cells)))
+        return self.inputs.cells(row)
 
     def is_example(self, row: Row | InputRow) -> bool:
         return bool(self.examples) and self.examples.holds(self.cells(row))
@@ -208,24 +157,22 @@ class Job:
         return self.prompt_for(row).transcript
 
     @property
-    def has_right_answers(self) -> bool:
-        """Whether the job looks like extraction or classification, as opposed to invention."""
-        closed = any(field.choices or field.kind == "boolean" for field in self.fields)
-        extracts = self.quoted_columns or self.examples or "extract" in self.template.text.casefold()
-        return self.samples == 1 and self.count is None and bool(closed or extracts)
-
-    @property
     def _rules(self) -> Any:
-        return self.constraint and (self.constraint.regex, self.constraint.checked_after)
+        constraint = self.schema.constraint
+        return constraint and (constraint.regex, constraint.checked_after)
 
-    def _opening(self) -> tuple[Turn, ...] | None:
-        if not self._chat:
-            return None
-        turns = tuple(opening_turns(self.model, self.examples.in_prefix, self.system))
+    def _opening(self) -> tuple[Turn, ...]:
+        examples = [(example.prompt, example.answer) for example in self.examples.in_prefix]
+        turns = tuple(opening_turns(self.model, examples, self.system))
         text = "".join(text for _, text in turns)
         check_size("The schema and the examples have", text, self.limits)
         check_characters(text, "The schema")
         return turns
+
+    def _check_columns(self, columns: list[str]) -> None:
+        self.inputs.bind(columns)
+        with blame("sampling"):
+            self.sampling.check_columns(columns)
 
     def _check_run_size(self, rows: int, size: int) -> None:
         if rows * self.samples > self.limits.max_rows:

@@ -27,13 +27,13 @@ def check_size(subject: str, text: str, limits: Limits) -> None:
         )
 
 
-def unique_fields(names: Any, fields: list[OutputField]) -> list[OutputField]:
+def named_fields(option: str, names: Any, fields: list[OutputField]) -> list[OutputField]:
     by_name = {field.name: field for field in fields}
     names = [names] if isinstance(names, str) else names
     for name in names if isinstance(names, list | tuple) else [names]:
         if not isinstance(name, str) or name not in by_name:
             raise InputError(
-                f'unique names "{name!s:.60}", which is not a field.{suggestion(str(name), by_name)} '
+                f'{option} names "{name!s:.60}", which is not a field.{suggestion(str(name), by_name)} '
                 f"The fields are {', '.join(list(by_name)[:50])}."
             )
     return [by_name[name] for name in names]

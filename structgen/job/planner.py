@@ -1,89 +1,94 @@
-"""From a row to the request that answers it."""
+"""From a row to its plan, and from a plan to what the engine is asked."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from structgen.compiler import compile_pattern, narrowed
 from structgen.engines.base import Prompt, Request, Turn
-from structgen.errors import InputError, RowError, blame
-from structgen.job.sampling import sampling_columns
-from structgen.prompt.template import read_cells
-from structgen.records import InputRow, OutputField, Row, digest
-
-if TYPE_CHECKING:
-    from structgen.job.job import Job
+from structgen.errors import InputError, RowError
+from structgen.job.examples import Example
+from structgen.job.job import Job
+from structgen.job.plan import Plan, PlannedRequest
+from structgen.prompt.instructions import example_turns, opening_before_nearest, opening_turns
+from structgen.records import InputRow, digest
 
 SPLIT_HINT = "A long text can be split into several rows (--split WORDS)."
 
 
-class Advice(NamedTuple):
-    """What solved rows tell about one row."""
-
-    turns: tuple[Turn, ...]  # the shared messages, which then hold no examples
-    examples: tuple[Turn, ...]
-    # The choices left to a field, each with its chance of being right. One choice settles the field.
-    choices: dict[OutputField, dict[Any, float]]
-
-    def settles(self, fields: list[OutputField]) -> bool:
-        return all(len(self.choices.get(field, ())) == 1 for field in fields)
-
-
-class Task(NamedTuple):
-    """One answer to get. `key` is equal for tasks that must get the same answer, and None for sampled ones."""
-
-    request: Request
-    cells: dict[str, str]
-    warnings: list[str]
-    key: bytes | None
-    advice: Advice | None = None
-
-
 class Planner:
-    """A job bound to a table's columns."""
-
-    def __init__(self, job: "Job", columns: list[str]) -> None:
+    def __init__(self, job: Job) -> None:
         self._job = job
-        self._bound = job.bind(columns)
         # All that a request holds besides its row.
         self._shared_key = lru_cache(maxsize=64)(
             lambda sampling: digest(job.request_key, job.template.text, sampling.as_dict()).hex()
         )
-        self.sampling_columns = sampling_columns(columns)
-        with blame("sampling"):
-            job.sampling.check_columns(self.sampling_columns)
+        self._opening = lru_cache(maxsize=256)(self._turns)
 
-    def __call__(self, row: Row, index: int, sample: int) -> Task:
-        return self.task(InputRow(row), index, sample)
-
-    def cells(self, row: InputRow) -> dict[str, str]:
-        return read_cells(row, self._bound)
-
-    def task(self, row: InputRow, index: int, sample: int, advice: Advice | None = None) -> Task:
-        """Raises RowError."""
+    def plan(self, row: InputRow, position: int = 0) -> Plan:
+        """One request for every field. Raises RowError."""
         job = self._job
         if row.fault:
             raise RowError(row.fault)
         try:
-            sampling = job.sampling.of(row.cells, index, sample, self.sampling_columns)
+            sampling = job.sampling.of(row.cells, *divmod(position, job.samples))
         except InputError as error:  # Rows that can be read only once were not checked in advance.
             raise RowError(str(error)) from None
-        cells = self.cells(row)
-        parts = job.template.fill(cells)
-        if (size := sum(map(len, parts))) > job.limits.max_prompt_chars:
+        cells = job.cells(row)
+        warnings = [f'The cell in the column "{name}" is empty.' for name, text in cells.items() if not text]
+        warnings += row.origin["notes"] if row.origin else ()
+        return Plan(position, row, cells, sampling, warnings, [PlannedRequest(job.schema.names, cells)])
+
+    def prompt(self, planned: PlannedRequest) -> Prompt:
+        nearest = example_turns(self._pairs(planned.nearest, planned.fields)) if planned.nearest else ()
+        turns = self._opening(planned.fields, planned.shared)
+        return Prompt(turns, self._job.template.fill(planned.cells), tuple(nearest))
+
+    def request(self, plan: Plan, planned: PlannedRequest) -> Request:
+        """Adds to the plan's warnings. Raises RowError."""
+        prompt, sampling, limit = self.prompt(planned), plan.sampling, self._job.limits.max_prompt_chars
+        if (size := sum(map(len, prompt.parts))) > limit:
             raise RowError(
-                f"This row's prompt has {size:,} characters, past the limit of {job.limits.max_prompt_chars:,}. "
+                f"This row's prompt has {size:,} characters, past the limit of {limit:,}. "
                 f"Shorten its cells. {SPLIT_HINT}"
             )
-        warnings = [f'The cell in the column "{name}" is empty.' for name, text in cells.items() if not text]
-        prompt = Prompt(advice.turns, parts, advice.examples) if advice else Prompt(job.turns, parts)
-        if job.model and (constraint := job.constraint):
-            if advice and advice.choices and not advice.settles(job.fields):
-                constraint = narrowed(job.model, {field.path: list(left) for field, left in advice.choices.items()})
-            grammar, loose = constraint._for_row(cells)
-            request = Request(prompt, sampling, grammar)
-            warnings += loose
-        else:
-            request = Request(prompt, sampling, compile_pattern(sampling.regex) if sampling.regex else None)
-        repeatable = sampling.greedy and not job.unique
-        key = digest(self._shared_key(sampling), cells, advice) if repeatable else None
-        return Task(request, cells, warnings, key, advice)
+        schema = self._job.schema.only(planned.fields)
+        if not (schema.model and (constraint := schema.constraint)):
+            return Request(prompt, sampling, compile_pattern(sampling.regex) if sampling.regex else None)
+        if planned.candidates:
+            choices = {schema.by_name[name].path: list(left) for name, left in planned.candidates.items()}
+            constraint = narrowed(schema.model, choices)
+        grammar, loose = constraint._for_row(planned.cells)
+        plan.warnings += [warning for warning in loose if warning not in plan.warnings]
+        return Request(prompt, sampling, grammar)
+
+    def key(self, plan: Plan) -> bytes | None:
+        """Equal for plans that must get the same answer, and None for sampled ones."""
+        job = self._job
+        if not plan.sampling.greedy or job.unique:
+            return None
+        refined: Any = None
+        if plan.row.origin or plan.requests != [PlannedRequest(job.schema.names, plan.cells)]:
+            refined = (plan.known, plan.warnings, [self._described(planned) for planned in plan.requests])
+        return digest(self._shared_key(plan.sampling), plan.cells, refined)
+
+    def _described(self, planned: PlannedRequest) -> Any:
+        examples = [(one.prompt, one.answer) for one in (*(planned.shared or ()), *planned.nearest)]
+        return planned.fields, planned.cells, planned.shared is None, examples, planned.candidates
+
+    def _turns(self, fields: tuple[str, ...], shared: tuple[Example, ...] | None) -> tuple[Turn, ...] | None:
+        job = self._job
+        model = job.schema.only(fields).model
+        if job.turns is None or (shared is None and model is job.model):
+            return job.turns
+        if shared is None:
+            return tuple(opening_turns(model, self._pairs(job.examples.in_prefix, fields), job.system))
+        return tuple(opening_before_nearest(model, self._pairs(shared, fields), job.system))
+
+    def _pairs(self, examples: tuple[Example, ...], fields: tuple[str, ...]) -> list[tuple[str, str]]:
+        """Each example's prompt and answer, as far as it answers what is asked."""
+        schema = self._job.schema.only(fields)
+        if schema is self._job.schema:
+            return [(example.prompt, example.answer) for example in examples]
+        keys = {field.path[0] for field in schema.fields}
+        parts = ((one, {key: value for key, value in one.output.items() if key in keys}) for one in examples)
+        return [(example.prompt, schema.written(part)) for example, part in parts if part]

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from structgen.compiler import compile_pattern
 from structgen.errors import InputError, LimitError
+from structgen.recipe import Recipe
 from structgen.records import Row, column_key, digest
 from structgen.sampling import SEEDS, SETTINGS, Sampling, check_key, check_sampling
 from structgen.settings import Limits
@@ -15,16 +17,18 @@ _COLUMN_PREFIX = "sampling."
 
 
 class JobSampling:
-    """`given` is one dict for all rows, or a list with one for each."""
+    """The recipe has one dict for all rows, or a list with one for each."""
 
-    def __init__(self, given: Any, samples: int, has_schema: bool, limits: Limits) -> None:
-        self._samples, self._has_schema, self._limits = samples, has_schema, limits
+    def __init__(self, recipe: Recipe, has_schema: bool, limits: Limits) -> None:
+        self._samples, self._has_schema, self._limits = recipe.samples, has_schema, limits
+        given: Any = recipe.sampling
         self.per_row = isinstance(given, list | tuple)
         entries = given if self.per_row else [{} if given is None else given]
         self.entries = [
             self._checked(entry, Sampling(), f"Sampling settings {number} of the list: " * self.per_row)
             for number, entry in enumerate(entries, 1)
         ]
+        self.regex = None if self.per_row else self.entries[0].regex  # what a plain text from the user must match
 
     def as_given(self) -> Any:
         """The settings as plain values, for a recipe."""
@@ -32,9 +36,9 @@ class JobSampling:
         changed = [entry | {"stop": list(entry["stop"])} if "stop" in entry else entry for entry in changed]
         return changed if self.per_row else changed[0]
 
-    def check_columns(self, columns: dict[str, str]) -> None:
+    def check_columns(self, columns: Iterable[str]) -> None:
         """With no sampling columns, the entries are final and can be checked against the number of samples."""
-        if not columns:
+        if not sampling_columns(tuple(columns)):
             for entry in self.entries:
                 self._check_samples(entry, "")
 
@@ -45,10 +49,10 @@ class JobSampling:
                 "Give one for each row, or one dict for all."
             )
 
-    def of(self, row: Row, index: int, sample: int, columns: dict[str, str]) -> Sampling:
+    def of(self, row: Row, index: int, sample: int) -> Sampling:
         sampling = self.entries[index if self.per_row else 0]
         own_seed = self.per_row
-        if columns:
+        if columns := sampling_columns(tuple(row)):
             given = {key: _read_cell(key, row.get(column)) for key, column in columns.items()}
             place = f"Row {index + 1}, sampling columns: "
             sampling = self._checked(given, sampling, place)
@@ -85,7 +89,8 @@ class JobSampling:
             )
 
 
-def sampling_columns(columns: Iterable[str]) -> dict[str, str]:
+@lru_cache(maxsize=16)
+def sampling_columns(columns: tuple[str, ...]) -> dict[str, str]:
     """The column that holds each setting, from headers such as `sampling.temperature`."""
     found = {}
     for column in columns:

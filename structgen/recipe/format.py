@@ -33,12 +33,19 @@ _KEYS: dict[str, tuple[type, str]] = {
     "count": (int, "a whole number"),
     "unique": (list, 'a list of fields, such as ["name"]'),
     "nearest": (int, "a whole number"),
+    "split": (int, "a whole number"),
+    "learn": (bool, "true or false"),
+    "date_order": (str, '"dmy" or "mdy"'),
+    "passages": (int, "a whole number"),
+    "choices": (dict, "a [choices] table, with a list for each field"),
     "sampling": (dict, "a [sampling] table"),
     "examples": (list, "[[examples]] tables"),
     "rows": (list, "[[rows]] tables or a list of names"),
 }
 # These may be written as JSON text, for values that TOML cannot hold.
 _JSON_KEYS = ("sampling", "examples", "rows")
+# What Python's arguments and the command line's flags of the same names set.
+OPTIONS = ("system", "samples", "retries", "count", "unique", "nearest", "learn", "date_order", "passages", "choices")
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,15 @@ class Recipe:
     unique: list[str] = field(default_factory=list)  # fields whose values, taken together, no two rows may share
     nearest: int | None = None  # how many of its nearest examples each row is shown
     unused_schema: str = ""  # what the page's editor holds while the answer is plain text; no run reads it
+    split: int | None = None  # the words in each part of a long text; it applies where the rows are read
+    learn: bool = False  # whether the user's checks teach the run
+    date_order: str | None = None  # "dmy" or "mdy", for dates that could be read both ways
+    passages: int | None = None  # the most words of a long cell that the model reads for a row's single values
+    choices: dict[str, Any] = field(default_factory=dict)  # by field, a long list of the values that it may have
+
+    def methods(self) -> list[tuple[str, Any]]:
+        """Those options in use that change how a row is answered, and that no prompt or regex shows."""
+        return [(key, value) for key in ("learn", "date_order", "passages", "choices") if (value := getattr(self, key))]
 
     def amended(self, sampling: Any = None, **changes: Any) -> "Recipe":
         """This recipe with the changes that are not None, and `sampling` (a dict, or one per row) laid over its own."""
@@ -158,7 +174,7 @@ def _check_key(key: str, value: Any, name: str) -> None:
     not_fields = key == "unique" and isinstance(value, list) and not all(isinstance(item, str) for item in value)
     if type(value) is not kind or not_fields:
         raise InputError(f'{name}: "{key}" is {value!r:.60}. Write it as {spelling}.')
-    if isinstance(value, dict) and (misplaced := sorted(_KEYS.keys() & value.keys())):
+    if key == "sampling" and isinstance(value, dict) and (misplaced := sorted(_KEYS.keys() & value.keys())):
         raise InputError(f'{name} has "{misplaced[0]}" under [sampling]. Move it above that line.')
 
 

@@ -1,5 +1,1 @@
-"""From rows to records. Adapters call `service.Service`; `run` alone serves a caller that brings its own engine."""
-
-from structgen.run.loop import run
-
-__all__ = ["run"]
+"""From rows to records, and the user's checks of them. Adapters call `service.Service`."""

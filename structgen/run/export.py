@@ -6,19 +6,17 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from structgen.recipe import Recipe
 from structgen.records import Record
+from structgen.run.opened import Run
 from structgen.sampling import DEFAULTS
 from structgen.tables import Layout, write_records
 
-if TYPE_CHECKING:
-    from structgen.run.opened import OpenRun
-
 
 def save(
-    run: "OpenRun",
+    run: Run,
     target: str | os.PathLike[str] | IO[bytes],
     explode: str | None = None,
     exact: bool = False,
@@ -27,21 +25,21 @@ def save(
     """Write the run to a file. Returns notes for the user."""
 
     # Only a workbook asks for these, so other formats do not wait for them.
-    doubt = cache(run.review.doubt)
+    doubt = cache(run.doubt)
 
     def doubtful(record: Record) -> list[str]:
         return doubt().cells(record)
 
     layout = Layout(run.columns, run.fields, run.types, explode, checked=run.stored.info().checked > 0)
-    return write_records(run.review.records(), target, layout, lambda: about(run), doubtful, exact, format)
+    return write_records(run.records(), target, layout, lambda: about(run), doubtful, exact, format)
 
 
-def about(run: "OpenRun") -> list[tuple[str, str]]:
+def about(run: Run) -> list[tuple[str, str]]:
     """The workbook's second sheet: a label and a text on each line."""
-    info, review = run.stored.info(), run.review
+    info = run.stored.info()
     lines = [
-        *_section("Accuracy", review.statement()),
-        *_section("The model's own answers, against the gold columns", review.scores().lines()),
+        *_section("Accuracy", run.statement()),
+        *_section("The model's own answers, against the gold columns", run.scores().lines()),
         ("Rows", f"{info.done:,} of {info.total:,} finished, and {info.valid:,} valid as the model gave them"),
         ("Model", info.model or "Not recorded"),
         *_section("Notes", run.notes),
@@ -56,7 +54,7 @@ def about(run: "OpenRun") -> list[tuple[str, str]]:
             ("Schema", recipe.schema or "None: the answers are plain text"),
             *_section("Settings", _settings(recipe)),
         ]
-    return [*lines, ("Doubt", review.doubt().legend)]
+    return [*lines, ("Doubt", run.doubt().legend)]
 
 
 def _settings(recipe: Recipe) -> list[str]:

@@ -16,11 +16,11 @@ from structgen.errors import InputError, StructgenError
 from structgen.job import Job
 from structgen.prompt.template import cell_text
 from structgen.run.host import Began, EngineHost, OwnEngine, log_progress
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.run.tickets import Queue, Ticket
 from structgen.run.work import StoppedElsewhere, Work
 from structgen.settings import Settings
-from structgen.store import Journal, NewRun, RunBusy, RunInfo, Store, StoredRun
+from structgen.store import Journal, NewRun, RunBusy, RunInfo, Store, StoredJournal, StoredRun
 from structgen.tables import Table
 
 _KEPT_TICKETS = 256
@@ -71,7 +71,7 @@ class Service:
             if options.store:
                 engine, journal = self._begin(job, table, count, options, cancel)
             else:
-                engine, journal = self._host.wait(cancel), None
+                engine, journal = self._host.wait(cancel), Journal()
             with self._working(job, table, engine, journal, cancel, progress) as work:
                 yield work
 
@@ -91,7 +91,7 @@ class Service:
 
     def stop(self, run_id: str, owner: str | None) -> None:
         """The worker may be in another process."""
-        self._store.open(run_id, owner).set(stop=True)
+        self._store.open(run_id, owner).request_stop()
         for ticket in self.tickets(owner or ""):
             if ticket.run_id == run_id:
                 ticket.cancel()
@@ -99,8 +99,8 @@ class Service:
     def runs(self, owner: str | None) -> list[RunInfo]:
         return self._store.runs(owner)
 
-    def open(self, run_id: str, owner: str | None, job: Job | None = None) -> OpenRun:
-        return OpenRun(self._store.open(run_id, owner), self._settings.limits, job)
+    def open(self, run_id: str, owner: str | None, job: Job | None = None) -> Run:
+        return Run(self._store.open(run_id, owner), self._settings.limits, job)
 
     def delete(self, run_id: str, owner: str | None) -> None:
         self._store.delete(run_id, owner)
@@ -117,16 +117,16 @@ class Service:
 
     def _begin(
         self, job: Job, table: Table, count: int, options: Options, cancel: threading.Event
-    ) -> tuple[Engine | None, Journal | None]:
+    ) -> tuple[Engine | None, Journal]:
         identity = (options.owner, job.fingerprint, _digest(table))
         label = options.label.encode(errors="replace").decode()  # A file's name need not be text.
         new = NewRun(*identity, label, _preview(job, table), job.samples, count * job.samples, not options.fresh)
         # This also reports a store that cannot be used, before the model loads.
         earlier = self._store.latest(new)
-        goes_on = earlier and not options.fresh and (options.retry_failed or not earlier.get("finished"))
+        goes_on = earlier and not options.fresh and (options.retry_failed or not earlier.state().finished)
         engine = self._host.wait(cancel, _began(earlier) if earlier and goes_on and not self._shared else None)
         if engine is None:
-            return None, None
+            return None, Journal()
         new = new._replace(engine=engine.identity, model=engine.model)
         stored = self._store.find_or_create(new, [] if options.fresh else _identities(engine), options.retry_failed)
         return engine, self._claim(stored, engine, options.retry_failed, cancel)
@@ -138,28 +138,28 @@ class Service:
             stored, cancel = opened.stored, ticket.cancelled
             if stored.info().running:
                 raise RunBusy(run_id)
-            if not (opened.recipe and stored.get("has_rows")):
+            if not (opened.recipe and stored.state().has_rows):
                 raise InputError("This run's rows are not all in the store. Repeat its command to resume it.")
-            job = opened.job or Job.from_recipe(opened.recipe, self._settings.limits)
-            if job.fingerprint != stored.get("job"):
+            job = opened.job or Job(opened.recipe, limits=self._settings.limits)
+            if job.fingerprint != stored.state().job:
                 raise InputError("This run's schema is a class in a Python program. Repeat its call to resume it.")
             engine = self._host.wait(cancel, _began(stored) if len(self._queue) == 1 else None)
-            if engine and stored.get("engine") not in _identities(engine):
+            if engine and stored.state().engine not in _identities(engine):
                 raise InputError(
                     "This run was started with another model, and the two models' rows cannot be mixed. "
                     "Open it to download its rows, or generate it again."
                 )
-            journal = self._claim(stored, engine, retry_failed, cancel) if engine else None
+            journal = self._claim(stored, engine, retry_failed, cancel) if engine else Journal()
             with self._working(job, opened.table(), engine, journal, cancel, ticket.report) as work:
                 yield work
 
     def _claim(self, stored: StoredRun, engine: Engine, retry_failed: bool, cancel: threading.Event) -> Journal:
         # A run from store version 1 takes the fuller identity of today.
-        stored.set(engine=engine.identity, model=engine.model)
+        stored.set_engine(engine.identity, engine.model)
         waiting = False
         while True:
             try:
-                return Journal(stored, self._settings.limits, retry_failed)
+                return StoredJournal(stored, self._settings.limits, retry_failed)
             except RunBusy:
                 if self._shared or cancel.is_set():
                     raise
@@ -174,13 +174,13 @@ class Service:
         job: Job,
         table: Table,
         engine: Engine | None,
-        journal: Journal | None,
+        journal: Journal,
         cancel: threading.Event,
         progress: Progress,
     ) -> Iterator[Work]:
         delivered, failure = False, None
         try:
-            if journal and engine:
+            if journal.run_id and engine:
                 self._describe(journal, job, table, engine)
             with closing(Work(job, table, engine, journal, cancel)) as work:
                 work.prepare(self._settings, progress)
@@ -191,8 +191,7 @@ class Service:
             failure = str(error) if isinstance(error, StructgenError) else "The run broke off with an unexpected error."
             raise
         finally:
-            if journal:
-                journal.close(delivered, failure)
+            journal.close(delivered, failure)
 
     def _tell(self, notes: list[str]) -> None:
         """A server shows its notes on the page, and keeps its visitors' text out of its log."""
@@ -201,11 +200,15 @@ class Service:
 
     def _describe(self, journal: Journal, job: Job, table: Table, engine: Engine) -> None:
         """Keep all that is needed to read, export and resume the run without its input file."""
-        if "columns" not in journal.run.details():
-            began = {"precision": engine.precision, "chosen": self._settings.model is None}
-            journal.run.add_details(columns=table.columns, types=table.types, fields=job.fields, **began)
-        if not journal.run.get("has_rows"):
-            journal.add_inputs(job.recipe.dumps(), table.input_rows())
+        if "columns" not in journal.details():
+            journal.add_details(
+                columns=table.columns,
+                types=table.types,
+                fields=job.fields,
+                precision=engine.precision,
+                chosen=self._settings.model is None,
+            )
+        journal.add_inputs(job.recipe.dumps(), table.input_rows())
 
     def _in_background(self, owner: str, start: Callable[[Ticket], AbstractContextManager[Work]]) -> Ticket:
         ticket = Ticket(owner)
@@ -228,7 +231,7 @@ def _identities(engine: Engine) -> list[str]:
 
 
 def _began(stored: StoredRun) -> Began | None:
-    details, model = stored.details(), stored.get("model")
+    details, model = stored.details(), stored.state().model
     chosen = details.get("chosen", model in (SMALL_MODEL, LARGE_MODEL))
     return Began(model, details["precision"], chosen) if details.get("precision") else None
 

@@ -4,12 +4,16 @@ import math
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from functools import partial
 
 from structgen.engines.base import Engine, Progress, Prompt
 from structgen.errors import EngineError, InputError, RowError, StructgenError, blame
 from structgen.job import Job
+from structgen.job.plan import Step
+from structgen.job.planner import Planner
 from structgen.records import InputRow, Record
-from structgen.run.loop import Advisor, run
+from structgen.run.loop import run
+from structgen.run.loop.trial import try_plans
 from structgen.settings import Settings
 from structgen.store import Journal
 from structgen.tables import Table
@@ -30,12 +34,10 @@ class Work:
     """Iterate it for the records in input order. With no engine, it was cancelled before it began and has none."""
 
     def __init__(
-        self, job: Job, table: Table, engine: Engine | None, journal: Journal | None, cancel: threading.Event
+        self, job: Job, table: Table, engine: Engine | None, journal: Journal, cancel: threading.Event
     ) -> None:
         self._job, self._table, self._engine, self._journal, self._cancel = job, table, engine, journal, cancel
-        self.id = journal.run.id if journal else None
-        self.total: int | None = journal.run.get("total") if journal else None
-        self.done_before = journal.done_before if journal else 0
+        self.id, self.total, self.done_before = journal.run_id, journal.total, journal.done_before
         self.notes: list[str] = []
         self._records: Generator[Record, None, None] | None = None
         self._yielded = 0
@@ -43,7 +45,7 @@ class Work:
     @property
     def added(self) -> int:
         """The rows answered so far, also those that wait for an earlier one."""
-        return self._journal.added if self._journal else self._yielded
+        return self._journal.added
 
     @property
     def stopped(self) -> bool:
@@ -58,17 +60,18 @@ class Work:
         first = InputRow(dict.fromkeys(table.columns, "a")) if table.one_shot else next(table.input_rows(), None)
         if first and table.columns:
             with suppress(RowError):
-                self.notes += engine.notes(job.planner(table.columns).task(first, 0, 0).request)
+                planner = Planner(job)
+                plan = planner.plan(first)
+                self.notes += engine.notes(planner.request(plan, plan.requests[0]))
         try:
-            advisor = self._advisor(engine, settings, progress)
+            steps = self._learning(engine, settings, progress)
         except _Stopped:
             return
         except BaseException:
             self._cancel.set()  # Ends the thread that reads the examples.
             raise
-        if self._journal:
-            self._journal.run.add_details(notes=self.notes)
-        self._records = run(job, table, engine, self._journal, self._cancel, advisor)
+        self._journal.add_details(notes=self.notes)
+        self._records = run(job, table, engine, self._journal, self._cancel, steps)
 
     def __iter__(self) -> Iterator[Record]:
         for record in self._records or ():
@@ -82,24 +85,28 @@ class Work:
         if self._records:
             self._records.close()
 
-    def _advisor(self, engine: Engine, settings: Settings, progress: Progress) -> Advisor | None:
-        job, run = self._job, self._journal and self._journal.run
+    def _learning(self, engine: Engine, settings: Settings, progress: Progress) -> list[Step]:
+        job, journal = self._job, self._journal
         if not job.examples:
-            return None
+            return []
         room = _room_after_examples(job, engine)
-        model = settings.embedding_model if job.nearest != 0 and (job.examples.many or room < _ROOM_FOR_A_ROW) else None
-        if run and run.get("valid"):  # A run goes on in the way that it began.
-            model = run.details().get("embedding_model")
-        advisor = None
+        wanted = job.examples.nearest != 0 and (job.examples.many or room < _ROOM_FOR_A_ROW)
+        model = settings.embedding_model if wanted else None
+        if journal.valid_before:  # A run goes on in the way that it began.
+            model = journal.details().get("embedding_model")
+        steps: list[Step] = []
         if model:
             try:
-                from structgen.run.learning import Teacher
+                from structgen.learning.step import LearningStep, Setting
 
-                advisor = Teacher(job, engine, model, self._journal, self._check_stop, progress)
-                self.notes += advisor.notes
+                ask = partial(try_plans, job, engine, self._check_stop)
+                steps.append(
+                    step := LearningStep(job, model, Setting(engine, ask, journal, self._check_stop, progress))
+                )
+                self.notes += step.notes
             except (ImportError, EngineError) as error:
                 # Without torch or the embedding model, as on Triton or offline, examples that fit still serve.
-                if engine.failure or room <= 0 or (run and run.get("valid")):
+                if engine.failure or room <= 0 or journal.valid_before:
                     raise EngineError(f"The examples cannot be learnt from: {error}") from error
                 self.notes.append(f"All examples go before every row, since they cannot be learnt from: {error}")
         elif room <= 0:
@@ -108,12 +115,11 @@ class Work:
                     f"The {len(job.examples):,} examples leave no room for a row in the model's context. "
                     "Use fewer or shorter ones, or leave out nearest=0 so that each row is shown only its nearest."
                 )
-        if run:
-            run.add_details(embedding_model=model if advisor else None)
-        return advisor
+        journal.add_details(embedding_model=model if steps else None)
+        return steps
 
     def _check_stop(self) -> None:
-        if self._cancel.is_set() or (self._journal and self._journal.stop_requested()):
+        if self._cancel.is_set() or self._journal.stop_requested():
             raise _Stopped
 
 

@@ -57,14 +57,16 @@ class Checks:
     def begin_sample(self) -> None:
         """Note that the user has seen the random order. Rows checked before that cannot have been picked by it."""
         if not self._sample_begun():
-            self._run.set(review=json.dumps({"sample_begun": True}))
+            with self._database.write() as connection:
+                state = json.dumps({"sample_begun": True})
+                connection.execute("UPDATE runs SET review = ? WHERE number = ?", (state, self._run.number))
 
     def sureness(self) -> NDArray[np.float64]:
         """The `sureness` of each position's record, or NaN where there is no record yet."""
         with self._database.read() as connection:
             query = "SELECT position, sureness FROM records WHERE run = ?"
             found = np.fromiter(connection.execute(query, (self._run.number,)), [("at", np.intp), ("sure", float)])
-        sureness = np.full(max(self._run.get("total"), found["at"].max(initial=-1) + 1), np.nan)
+        sureness = np.full(max(self._run.state().total, found["at"].max(initial=-1) + 1), np.nan)
         sureness[found["at"]] = found["sure"]
         return sureness
 
@@ -81,7 +83,7 @@ class Checks:
         return table
 
     def _sample_begun(self) -> bool:
-        return self._database.decode(self._run.get("review") or "{}").get("sample_begun", False)
+        return self._database.decode(self._run._select("review")[0] or "{}").get("sample_begun", False)
 
     @contextmanager
     def _changing(self, position: int) -> Iterator[sqlite3.Connection]:

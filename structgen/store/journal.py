@@ -1,4 +1,4 @@
-"""Writing one run. Only the worker that holds the run's claim has a journal."""
+"""Writing one run. Only the worker that holds the run's claim has its journal."""
 
 import hashlib
 import json
@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Unpack
 
 from structgen.errors import StructgenError
 from structgen.records import InputRow, Record, digest, sureness
 from structgen.settings import Limits
 from structgen.store.claim import Claim
 from structgen.store.room import make_room
-from structgen.store.stored import StoredRun
+from structgen.store.stored import Details, StoredRun
 
 _BATCH = 2_000
 _STOP_POLL_SECONDS = 0.25
@@ -20,6 +21,58 @@ _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Journal:
+    """What the work on a run writes to. This one keeps nothing, and serves a run that is not stored."""
+
+    run_id: str | None = None
+    total: int | None = None
+    round = 0  # how often the run's failed rows were retried
+    done_before = valid_before = added = 0
+
+    def details(self) -> Details:
+        return {}
+
+    def add_details(self, **details: Unpack[Details]) -> None:
+        pass
+
+    def add_inputs(self, recipe: str, rows: Iterable[InputRow]) -> None:
+        pass
+
+    def kept(self) -> Iterator[tuple[int, Record]]:
+        """The records from before that are not to be asked again."""
+        return iter(())
+
+    def stored(self, position: int) -> Record | None:
+        """One of `kept`. Positions must be asked for in rising order."""
+        return None
+
+    def reusable(self, key: bytes) -> Record | None:
+        """The same owner's latest valid answer to the same greedy request. It has no input."""
+        return None
+
+    def cached(self, key: bytes) -> bytes | None:
+        return None
+
+    def cache(self, values: dict[bytes, bytes]) -> None:
+        """Keep what is costly to compute, for this owner's later runs. It is deleted with this run."""
+
+    def add(self, position: int, record: Record, key: bytes | None) -> None:
+        self.added += 1
+
+    def remove(self, position: int) -> None:
+        self.added -= 1
+
+    def commit(self) -> None:
+        pass
+
+    def stop_requested(self) -> bool:
+        """Whether someone, in any process, has asked this run to stop."""
+        return False
+
+    def close(self, delivered: bool, error: str | None = None) -> None:
+        """A complete run that was delivered is finished: the same job then starts a new one."""
+
+
+class StoredJournal(Journal):
     """With `retry_failed`, failed rows count as not done. Each stays in the store until its new answer replaces it."""
 
     def __init__(self, run: StoredRun, limits: Limits, retry_failed: bool = False) -> None:
@@ -27,25 +80,31 @@ class Journal:
         self._claim = Claim(run.database, run.id)
         self._claim.take()
         try:
-            self.round = run.get("round") + retry_failed
-            run.set(claimed=True, stop=False, finished=False, error=None, round=self.round, updated=time.time())
-            self._owner = run.get("owner")
-            self._scope = digest(self._owner, run.get("engine"))
-            self._earliest = 0 if run.get("reuses") else run.number
+            self._update("claimed = 1, stop = 0, finished = 0, error = NULL, round = round + ?", retry_failed)
+            state = run.state()
+            self.run_id, self.total, self.round, self._owner = run.id, state.total, state.round, state.owner
+            self._scope = digest(state.owner, state.engine)
+            self._earliest = 0 if state.reuses else run.number
             self._checked = self._checked_failures() if retry_failed else set()
-            self.done_before = run.get("valid") + len(self._checked) if retry_failed else run.get("done")
+            self.valid_before = state.valid
+            self.done_before = state.valid + len(self._checked) if retry_failed else state.done
         except BaseException:
             self._claim.release()
             raise
-        self.added = 0
         self._pending: dict[int, tuple[int, int, int, bool, float, bytes | None, str] | None] = {}
         self._stored = self.kept()
         self._ahead = next(self._stored, None)
         self._started = self._polled = time.monotonic()
 
+    def details(self) -> Details:
+        return self.run.details()
+
+    def add_details(self, **details: Unpack[Details]) -> None:
+        self.run.add_details(**details)
+
     def add_inputs(self, recipe: str, rows: Iterable[InputRow]) -> None:
         """Keep the recipe and each row once. Batches keep the store free for others while a long table goes in."""
-        if self.run.get("has_rows"):
+        if self.run.state().has_rows:
             return
         self._insert("INSERT OR IGNORE INTO recipes VALUES (?, ?)", [(self.run.number, recipe)], len(recipe))
         encoded = (
@@ -54,22 +113,19 @@ class Journal:
         )
         while batch := list(islice(encoded, _BATCH)):
             self._insert("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)", batch, sum(len(row[2]) for row in batch))
-        self.run.set(has_rows=True)
+        self._update("has_rows = 1")
 
     def kept(self) -> Iterator[tuple[int, Record]]:
-        """The records from before that are not to be asked again."""
         for position, record in self.run.records() if self.done_before else ():
             if not self._retry_failed or record["status"] == "valid" or position in self._checked:
                 yield position, record
 
     def stored(self, position: int) -> Record | None:
-        """One of `kept`. Positions must be asked for in rising order."""
         while self._ahead and self._ahead[0] < position:
             self._ahead = next(self._stored, None)
         return self._ahead[1] if self._ahead and self._ahead[0] == position else None
 
     def reusable(self, key: bytes) -> Record | None:
-        """The same owner's latest valid answer to the same greedy request. It has no input."""
         with self.run.database.read() as connection:
             found = connection.execute(
                 "SELECT record FROM records WHERE reuse = ? AND +run >= ? ORDER BY rowid DESC LIMIT 1",
@@ -84,7 +140,6 @@ class Journal:
         return found and found[0]
 
     def cache(self, values: dict[bytes, bytes]) -> None:
-        """Keep what is costly to compute, for this owner's later runs. It is deleted with this run."""
         entries = [(digest(self._owner, key), self.run.number, value) for key, value in values.items()]
         self._insert("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", entries, sum(map(len, values.values())))
 
@@ -127,21 +182,23 @@ class Journal:
         make_room(self.run.database, self._limits, self._owner, keep=number)
 
     def stop_requested(self) -> bool:
-        """Whether someone, in any process, has asked this run to stop."""
         if time.monotonic() - self._polled < _STOP_POLL_SECONDS:
             return False
         self._polled = time.monotonic()
-        return bool(self.run.get("stop"))
+        return bool(self.run.state().stop)
 
     def close(self, delivered: bool, error: str | None = None) -> None:
-        """A complete run that was delivered is finished: the same job then starts a new one."""
         try:
             # A full disk or a deleted run has been reported already, and the claim lapses in any case.
             with suppress(StructgenError):
-                finished = delivered and self.run.get("done >= total")
-                self.run.set(claimed=False, finished=finished, error=error)
+                self._update("claimed = 0, finished = ? AND done >= total, error = ?", delivered, error)
         finally:
             self._claim.release()
+
+    def _update(self, changes: str, *values: object) -> None:
+        with self.run.database.write() as connection:
+            statement = f"UPDATE runs SET {changes}, updated = ? WHERE number = ?"
+            connection.execute(statement, (*values, time.time(), self.run.number))
 
     def _insert(self, statement: str, entries: list, size: int) -> None:
         with self.run.database.write() as connection:

@@ -47,7 +47,7 @@ class Store:
         """The latest such run if it is unfinished, else a new one. Two callers at once get the same run."""
         with self._database.write() as connection:
             latest = self.latest(run, engines)
-            if latest and (finished_too or not latest.get("finished")):
+            if latest and (finished_too or not latest.state().finished):
                 return latest
             run_id = secrets.token_hex(6)
             values = run._asdict() | {"id": run_id, "created": time.time(), "updated": time.time()}
@@ -69,7 +69,7 @@ class Store:
     def delete(self, run_id: str, owner: str | None = "") -> None:
         """Stops the run first, if it has a worker."""
         run = self.open(run_id, owner)
-        run.set(stop=True)
+        run.request_stop()
         claim = Claim(self._database, run_id)
         claim.take(_STOP_SECONDS)
         try:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from structgen.errors import InputError
 from structgen.records import InputRow, Record
@@ -36,6 +36,37 @@ class RunInfo(NamedTuple):
     running: bool
 
 
+class RunState(NamedTuple):
+    """Columns of the table `runs`, where each is explained."""
+
+    owner: str
+    job: bytes
+    engine: str
+    model: str
+    samples: int
+    total: int
+    done: int
+    valid: int
+    revision: int
+    finished: bool
+    round: int
+    reuses: bool
+    has_rows: bool
+    stop: bool
+
+
+class Details(TypedDict, total=False):
+    """What is needed to read, export and resume a run without its input file."""
+
+    columns: list[str]
+    types: dict[str, Any]
+    fields: list[Any]  # each OutputField
+    notes: list[str]
+    precision: str  # the built-in engine's
+    chosen: bool  # whether the user named no model
+    embedding_model: str | None
+
+
 def run_infos(database: Database, where: str, *values: Any) -> list[RunInfo]:
     """The latest first."""
     with database.read() as connection:
@@ -64,24 +95,24 @@ class StoredRun:
             return found[0]
         raise no_such_run(self.id)
 
-    def get(self, column: str) -> Any:
-        """One column of the run's row in the table `runs`."""
-        with self.database.read() as connection:
-            found = connection.execute(f"SELECT {column} FROM runs WHERE number = ?", (self.number,)).fetchone()
-        if found is None:
-            raise no_such_run(self.id)
-        return found[0]
+    def state(self) -> RunState:
+        return RunState._make(self._select(", ".join(RunState._fields)))
 
-    def set(self, **columns: Any) -> None:
+    def details(self) -> Details:
+        return self.database.decode(self._select("details")[0])
+
+    def add_details(self, **details: Unpack[Details]) -> None:
         with self.database.write() as connection:
-            changes = ", ".join(f"{column} = ?" for column in columns)
-            connection.execute(f"UPDATE runs SET {changes} WHERE number = ?", (*columns.values(), self.number))
+            text = json.dumps(self.details() | details)
+            connection.execute("UPDATE runs SET details = ? WHERE number = ?", (text, self.number))
 
-    def details(self) -> dict[str, Any]:
-        return self.database.decode(self.get("details"))
+    def request_stop(self) -> None:
+        with self.database.write() as connection:
+            connection.execute("UPDATE runs SET stop = 1 WHERE number = ?", (self.number,))
 
-    def add_details(self, **details: Any) -> None:
-        self.set(details=json.dumps(self.details() | details))
+    def set_engine(self, identity: str, model: str) -> None:
+        with self.database.write() as connection:
+            connection.execute("UPDATE runs SET engine = ?, model = ? WHERE number = ?", (identity, model, self.number))
 
     def recipe_text(self) -> str | None:
         with self.database.read() as connection:
@@ -110,6 +141,13 @@ class StoredRun:
         query = "SELECT row, cells, extra FROM rows WHERE run = ? AND row > ? ORDER BY row"
         return (self._input_row(*texts) for _, *texts in self._paged(query))
 
+    def _select(self, columns: str) -> tuple[Any, ...]:
+        with self.database.read() as connection:
+            found = connection.execute(f"SELECT {columns} FROM runs WHERE number = ?", (self.number,)).fetchone()
+        if found is None:
+            raise no_such_run(self.id)
+        return found
+
     def _paged(self, query: str) -> Iterator[tuple[Any, ...]]:
         """`query` takes the run and the key to go on after. It gives that key, then two texts."""
         after = -1
@@ -121,7 +159,7 @@ class StoredRun:
                     if (size := size + len(found[1]) + len(found[2] or "")) > _PAGE_BYTES:
                         break
             if not page:
-                self.get("number")  # A run that was deleted meanwhile must not pass for a shorter one.
+                self.state()  # A run that was deleted meanwhile must not pass for a shorter one.
                 return
             yield from page
             after = page[-1][0]

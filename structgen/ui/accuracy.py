@@ -4,7 +4,7 @@ from typing import Any
 
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import percent
-from structgen.run.review import Review
+from structgen.run.opened import Run
 from structgen.run.review.grading import Comparison
 from structgen.ui.cells import as_text
 
@@ -12,7 +12,7 @@ from structgen.ui.cells import as_text
 _SITTING_ROWS = 10
 
 
-def verdict(review: Review) -> dict[str, Any]:
+def verdict(review: Run) -> dict[str, Any]:
     audit, forecast = review.audit(), review.forecast()
     return {
         "statement": audit.remarks(),

@@ -8,18 +8,18 @@ from typing import Any
 from structgen.errors import InputError, StructgenError
 from structgen.records import Record
 from structgen.run.host import EngineHost
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.run.review.spans import Span
 from structgen.ui import cells
 from structgen.ui.results import field_marks, row_label
 
 
-def row_detail(run: OpenRun, host: EngineHost, position: int) -> dict[str, Any]:
-    record = run.review.record(position)
+def row_detail(run: Run, host: EngineHost, position: int) -> dict[str, Any]:
+    record = run.record(position)
     if record is None:
         raise InputError("That row is not in the table. Choose it again.")
     failed = record["status"] != "valid"
-    marks, spans = field_marks(run, run.review.doubt(), record), run.review.spans(record)
+    marks, spans = field_marks(run, run.doubt(), record), run.spans(record)
     fields = [
         cells.describe(field)
         | marks[field.name]
@@ -57,7 +57,7 @@ def _pieces(cell: Any, spans: Sequence[Span]) -> list[tuple[str, str]]:
     ]
 
 
-def _prompt(run: OpenRun, host: EngineHost, record: Record) -> str:
+def _prompt(run: Run, host: EngineHost, record: Record) -> str:
     if run.job is None:
         return "This run was stored without its recipe."
     try:

@@ -107,7 +107,7 @@ def _first_rows(table: Table) -> str:
     columns = table.columns[:_LISTED]
     head = "".join(f'<th scope="col">{_text(name, _PREVIEW_CHARS)}</th>' for name in columns)
     body = ""
-    for cells, shown, fault in islice(table.input_rows(), _PREVIEW_ROWS):
+    for cells, shown, fault, _ in islice(table.input_rows(), _PREVIEW_ROWS):
         row = cells | (shown or {})
         texts = [cell_text(row[name]) or fault or "" for name in columns]
         body += "<tr>" + "".join(f"<td>{_text(text, _PREVIEW_CHARS)}</td>" for text in texts) + "</tr>"

@@ -7,7 +7,7 @@ from structgen.quality.doubt import Doubt
 from structgen.quality.outputs import model_output
 from structgen.quality.wording import percent
 from structgen.records import OutputField, Record, column_key
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.store.query import Column
 from structgen.tables import Layout
 from structgen.ui.cells import as_text
@@ -22,11 +22,11 @@ class Results:
     """The columns are one leading input, the generated ones and the status, and only then the other inputs,
     so that answers start on the screen however wide the input is."""
 
-    def __init__(self, run: OpenRun, explode: str | None = None) -> None:
+    def __init__(self, run: Run, explode: str | None = None) -> None:
         self._run = run
         self._layout = Layout(run.columns, run.fields, explode=explode)
         self._exploded = next((field for field in run.fields if field.name == explode), None)
-        self._doubt = run.review.doubt()
+        self._doubt = run.doubt()
         asked = [column_key(name) for name in run.job.template.names[:1]] if run.job else []
         inputs = sorted(run.columns, key=lambda column: column_key(column) not in asked)
         self._lead, self._others = inputs[:1], inputs[1:]
@@ -47,7 +47,7 @@ class Results:
             [{"name": name, "role": role, "sort": f"input.{name}"} for name in names]
             for role, names in (("lead", self._lead), ("input", self._others))
         )
-        records = ((position, self._run.review.record(position)) for position in positions)
+        records = ((position, self._run.record(position)) for position in positions)
         return {
             "columns": [*lead, *generated, {"name": "Status", "role": "status"}, *others],
             "rows": [self._row(position, record) for position, record in records if record],
@@ -109,10 +109,10 @@ class Results:
         return cells
 
 
-def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
+def field_marks(run: Run, doubt: Doubt, record: Record) -> dict[str, Cell]:
     """For each field: how sure it is, whether it is doubtful, what the model said if corrected, and differing gold."""
     sureness = record["confidence"] | doubt.chances(record)
-    doubtful, differences = doubt.cells(record), run.review.differences(record)
+    doubtful, differences = doubt.cells(record), run.differences(record)
     marks: dict[str, Cell] = {}
     for field in run.fields:
         name = field.name
@@ -126,7 +126,7 @@ def field_marks(run: OpenRun, doubt: Doubt, record: Record) -> dict[str, Cell]:
     return marks
 
 
-def row_label(run: OpenRun, record: Record) -> str:
+def row_label(run: Run, record: Record) -> str:
     """The row's number from 1, with the sample's where there are several."""
     return f"{record['row'] + 1}" + (f".{record['sample'] + 1}" if run.samples > 1 else "")
 

@@ -43,7 +43,7 @@ class RunEvents:
             try:
                 question = read_question(event._data)
                 form = Form.of(values)
-                merged = viewer.open(question).review.examples(self._editor.examples(form), question.positions)
+                merged = viewer.open(question).examples(self._editor.examples(form), question.positions)
                 updates = form_events.with_examples(form, merged.rows) if merged.added or merged.replaced else {}
                 return updates | self._report(kept=merged.note)
             except Exception as error:

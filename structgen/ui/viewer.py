@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from structgen.errors import InputError, StructgenError
 from structgen.run import export
 from structgen.run.host import EngineHost
-from structgen.run.opened import OpenRun
+from structgen.run.opened import Run
 from structgen.run.service import Service
 from structgen.run.tickets import Ticket
 from structgen.store import RunInfo
@@ -62,7 +62,7 @@ class Viewer:
         self._service = service
         self._scratch = scratch
         self._invitation = invitation
-        self._open_runs: OrderedDict[str, OpenRun] = OrderedDict()
+        self._open_runs: OrderedDict[str, Run] = OrderedDict()
         self._lock = threading.Lock()
         self._answers: dict[str, Callable[[Question], Reply]] = {
             "runs": self._runs,
@@ -74,7 +74,7 @@ class Viewer:
             "next": self._next,
             "check": self._check,
             "undo": self._undo,
-            "accuracy": lambda question: verdict(self.open(question).review),
+            "accuracy": lambda question: verdict(self.open(question)),
             "scores": self._scores,
             "export": self._export,
         }
@@ -86,7 +86,7 @@ class Viewer:
         except Exception as error:
             return json.dumps({"fault": str(explain(error))})
 
-    def open(self, question: Question, run_id: str | None = None) -> OpenRun:
+    def open(self, question: Question, run_id: str | None = None) -> Run:
         """The latest few runs stay open, since a review keeps figures that take a pass over the run to make."""
         run_id = run_id or question.run
         run = self._service.open(run_id, self._owner(question, run_id))
@@ -158,8 +158,8 @@ class Viewer:
         query = Query(
             question.search,
             only="all" if question.show == "differing" else question.show,
-            cuts=run.review.doubt().cuts,
-            among=run.review.differing() if question.show == "differing" else None,
+            cuts=run.doubt().cuts,
+            among=run.differing() if question.show == "differing" else None,
             sort="doubt" if question.sort == "doubt" else results.sort_column(question.sort or ""),
             descending=question.descending,
         )
@@ -169,25 +169,25 @@ class Viewer:
     def _next(self, question: Question) -> Reply:
         """The next row to check, past the `positions` that the user has skipped."""
         run, skipped = self.open(question), set(question.positions or ())
-        queue = map(run.review.position, run.review.to_check(len(skipped) + 1, question.order))
+        queue = map(run.position, run.to_check(len(skipped) + 1, question.order))
         position = next((position for position in queue if position not in skipped), None)
         return {"row": None if position is None else row_detail(run, self._host, position)}
 
     def _check(self, question: Question) -> Reply:
         run = self.open(question)
-        run.review.check(question.position, cells.changes(run.fields, question.changes))
+        run.check(question.position, cells.changes(run.fields, question.changes))
         return {"revision": run.stored.info().revision}
 
     def _undo(self, question: Question) -> Reply:
         run = self.open(question)
-        run.review.undo(question.position)
+        run.undo(question.position)
         return {"revision": run.stored.info().revision}
 
     def _scores(self, question: Question) -> Reply:
-        review = self.open(question).review
+        review = self.open(question)
         if not question.against:
             return score_tables(review.scores())
-        return comparison_tables(review.compare(self.open(question, question.against).review))
+        return comparison_tables(review.compare(self.open(question, question.against)))
 
     def _export(self, question: Question) -> Reply:
         run = self.open(question)

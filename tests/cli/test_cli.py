@@ -193,11 +193,3 @@ def test_invented_rows_say_how_many_are_distinct(serve, capsys):
     serve(lambda request: '{"name": "Ann", "age": 1}')
     assert main(["run", *JOB[2:], "--prompt", "Invent someone.", "--count", "3", "--unique", "name"]) == 1
     assert "1 distinct rows; 2 more could not be had" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("flags", "hinted"), [([], True), (["--temperature", "1"], False)])
-def test_classifying_at_the_default_temperature_gets_a_hint(serve, capsys, flags, hinted):
-    Path("schema.py").write_text(SOURCE + "    adult: bool = True\n")
-    serve()
-    main(JOB + flags)
-    assert ("add --temperature 0" in capsys.readouterr().err) == hinted

@@ -11,10 +11,15 @@ from pydantic import BaseModel, Field
 import structgen
 from structgen.errors import InputError
 from structgen.job import Job
+from structgen.recipe import Recipe
 from structgen.records import OutputField
 from structgen.schema.fields import output_fields
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, PROMPT, Person, person
+
+
+def job(model, prompt, **recipe):
+    return Job(Recipe(None, prompt, **recipe), model)
 
 
 def requests(rows=("Ann",), schema=Person, prompt=PROMPT, **options):
@@ -114,7 +119,7 @@ def test_the_model_is_told_the_schema_before_the_row():
 
         kind: Literal["cat", "dög"] = Field(description="What sort it is")
 
-    shown = Job(Pet, PROMPT).preview({"name": "Rex"})
+    shown = job(Pet, PROMPT).preview({"name": "Rex"})
     assert all(text in shown.partition("Rex")[0] for text in ("An animal at home.", "What sort it is", "dög"))
 
 
@@ -130,7 +135,7 @@ def test_with_examples_the_fields_are_listed_and_nulls_come_last():
         {"name": "Tom", "gold_kind": "cat", "gold_coat": "long", "gold_age": ""},
         {"name": "Rex", "gold_kind": "dog", "gold_coat": "short", "gold_age": "3"},
     ]
-    system, first, _, second, _ = Job(Pet, "{{name}}", examples=examples).prompt_for({"name": "Bo"}).turns
+    system, first, _, second, _ = job(Pet, "{{name}}", examples=examples).prompt_for({"name": "Bo"}).turns
     assert system[1].splitlines() == [
         "An animal at home.",
         "Answer with one JSON object with these fields:",
@@ -147,7 +152,7 @@ def test_short_examples_of_one_field_are_shown_twice(length, order):
         spam: bool
 
     examples = [{"name": letter * length, "gold_spam": True} for letter in "ab"]
-    turns = Job(Label, "{{name}}", examples=examples).prompt_for({"name": "c"}).turns
+    turns = job(Label, "{{name}}", examples=examples).prompt_for({"name": "c"}).turns
     assert "".join(text[0] for role, text in turns if role == "user") == order
 
 
@@ -155,7 +160,7 @@ def test_rules_that_a_list_cannot_hold_stay_in_the_prompt():
     class Aged(Person):
         age: int = Field(le=120)
 
-    assert '"maximum": 120' in Job(Aged, PROMPT, examples=[{"name": "A", "gold_name": "A", "gold_age": 1}]).preview(
+    assert '"maximum": 120' in job(Aged, PROMPT, examples=[{"name": "A", "gold_name": "A", "gold_age": 1}]).preview(
         {"name": "Bo"}
     )
 
@@ -206,7 +211,7 @@ SHOP = {
 
 
 def test_examples_are_shown_as_the_regex_would_have_them():
-    shown = Job(Shop, PROMPT, examples=[SHOP]).preview({"name": "Next"})
+    shown = job(Shop, PROMPT, examples=[SHOP]).preview({"name": "Next"})
     answer = '{"title": "Zoë\'s", "open": true, "price": 1.5, "tags": ["a"], "address": null}'
     assert shown.index("Zoë's in Bath") < shown.index(answer) < shown.index("Next")
 

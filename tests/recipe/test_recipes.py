@@ -39,7 +39,7 @@ def test_the_opening_recipe_is_greedy():
 def test_an_invoice_may_give_money_back():
     item = '{"what": "Refund", "quantity": 1, "unit_price": -5.00}'
     credit_note = f'{{"supplier": "Quill", "number": "7", "date": "2025-01-17", "items": [{item}], "total": -5.00}}'
-    assert re.fullmatch(Job.from_recipe(gallery()["invoices"]).constraint.regex, credit_note)
+    assert re.fullmatch(Job.from_recipe(gallery()["invoices"]).schema.constraint.regex, credit_note)
 
 
 @pytest.mark.parametrize(("file", "name", "rows"), [("names.txt", DEFAULT, 12), ("tickets.csv", "support-tickets", 12)])

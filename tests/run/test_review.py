@@ -92,7 +92,7 @@ def check_by_gold(review, count, order):
 
 
 def test_a_correction_is_merged_beside_the_models_answer_and_can_be_undone(trips):
-    review, answer = trips.review, trips.stored.record(0)
+    review, answer = trips, trips.stored.record(0)
     review.check(0, {"price": "1,200", "by": "Train"})
     record = review.check(0, {"by": "bus", "place.city": "Oslo"})
     assert record["output"] == TRIP | {"price": 1200, "place": {"city": "Oslo", "floor": None}}
@@ -106,8 +106,8 @@ def test_a_correction_is_merged_beside_the_models_answer_and_can_be_undone(trips
 
 def test_items_are_added_and_removed(trips):
     stops = [*TRIP["stops"], {"what": "lunch", "at": time(12, 30)}]
-    assert trips.review.check(0, {"stops": stops})["output"]["stops"][1] == {"what": "lunch", "at": "12:30:00"}
-    assert trips.review.replace(0, TRIP | {"stops": []})["corrected"] == ["stops"]
+    assert trips.check(0, {"stops": stops})["output"]["stops"][1] == {"what": "lunch", "at": "12:30:00"}
+    assert trips.replace(0, TRIP | {"stops": []})["corrected"] == ["stops"]
 
 
 @pytest.mark.parametrize(
@@ -129,26 +129,26 @@ def test_items_are_added_and_removed(trips):
 )
 def test_a_bad_edit_is_refused_and_changes_nothing(trips, changes, message):
     with pytest.raises(InputError, match=message):
-        trips.review.check(0, changes)
+        trips.check(0, changes)
     assert trips.stored.info().checked == 0
 
 
 def test_an_unknown_key_is_refused_where_a_json_schema_would_allow_it(run):
     schema = json.dumps({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]})
-    review = run(schema, TRIPS[:1], lambda request: '{"n": 1}').review
+    review = run(schema, TRIPS[:1], lambda request: '{"n": 1}')
     with pytest.raises(InputError, match='no field "m"'):
         review.replace(0, {"n": 2, "m": 3})
 
 
 def test_plain_text_is_corrected_as_text(run):
-    review = run(None, TRIPS[:1], lambda request: "Ann").review
+    review = run(None, TRIPS[:1], lambda request: "Ann")
     assert review.check(0, {"output": " Anna"})["output"] == " Anna"
     with pytest.raises(InputError, match="plain text"):
         review.check(0, {"output": None})
 
 
 def test_a_failed_row_is_filled_by_hand_and_survives_a_retry(run, trips):
-    review = trips.review
+    review = trips
     assert [record["row"] for record in review.to_check(5, "doubt")] == [1, 0]
     assert [record["row"] for record in review.to_check(5, "random")] == [0]
     review.check(0)
@@ -161,12 +161,12 @@ def test_a_failed_row_is_filled_by_hand_and_survives_a_retry(run, trips):
 
     retried = run(SCHEMA, TRIPS, lambda request: json.dumps(TRIP), retry_failed=True)
     assert retried.id == trips.id
-    assert retried.review.record(1) == record
-    assert retried.review.record(0)["checked"]
+    assert retried.record(1) == record
+    assert retried.record(0)["checked"]
 
 
 def test_from_a_sample_to_a_checked_table(run):
-    review = run(LABELS, numbered(300), always_a).review
+    review = run(LABELS, numbered(300), always_a)
     assert sum(bool(review.doubt().cells(record)) for record in review.records()) == 30
     check_by_gold(review, 5, "doubt")
     assert review.quality()["kind"] == {"checked": 5, "estimate": None, "low": None, "high": None}
@@ -187,7 +187,7 @@ def test_from_a_sample_to_a_checked_table(run):
 
 
 def test_a_large_run_is_judged_from_a_share_of_its_confidences(run, monkeypatch):
-    review = run(LABELS, numbered(600), always_a).review
+    review = run(LABELS, numbered(600), always_a)
     monkeypatch.setattr("structgen.run.review.figures._CELLS_READ", 200)
     check_by_gold(review, 200, "random")
     forecast = review.forecast(len(review.differing()))
@@ -195,7 +195,7 @@ def test_a_large_run_is_judged_from_a_share_of_its_confidences(run, monkeypatch)
 
 
 def test_without_confidence_each_sample_of_a_row_is_audited(run):
-    review = run(LABELS, numbered(50), lambda request: '{"kind": "a"}', samples=2).review
+    review = run(LABELS, numbered(50), lambda request: '{"kind": "a"}', samples=2)
     check_by_gold(review, 30, "random")
     assert review.statement()[1].startswith("Checked: 30 of 100 rows")
     assert review.quality()["kind"]["estimate"] > 0.6
@@ -204,14 +204,14 @@ def test_without_confidence_each_sample_of_a_row_is_audited(run):
 
 def test_scores_follow_a_retry(run):
     rows = [row | {"gold_by": "bus"} for row in TRIPS]
-    review = run(SCHEMA, rows, trip).review
+    review = run(SCHEMA, rows, trip)
     assert (review.scores().accuracy(), review.differing()) == ({"by": (1, 2)}, [1])
     run(SCHEMA, rows, lambda request: json.dumps(TRIP), retry_failed=True)
     assert (review.scores().accuracy(), review.differing()) == ({"by": (2, 2)}, [])
 
 
 def test_checked_rows_become_examples_once_and_are_then_not_scored(run):
-    review = run(LABELS, numbered(12), always_a).review
+    review = run(LABELS, numbered(12), always_a)
     assert review.examples().note.startswith("There is no row")
     review.check(0, {"kind": "b"})
     assert review.examples().note.startswith('Added 1 example. Every example has kind = "b"')
@@ -221,7 +221,7 @@ def test_checked_rows_become_examples_once_and_are_then_not_scored(run):
     assert new.rows[0] == {"input": {"text": "0"}, "output": {"kind": "b"}, "status": "valid"}
     assert review.examples(new.rows) == (new.rows, 0, 0, "Nothing changed: these rows are examples already.")
 
-    later = run(LABELS, numbered(12)[::-1], lambda request: '{"kind": "b"}', examples=new.rows).review
+    later = run(LABELS, numbered(12)[::-1], lambda request: '{"kind": "b"}', examples=new.rows)
     assert later.scores().accuracy() == {"kind": (1, 10)}
     assert "cannot be compared" in later.compare(review).lines()[0]
     review.check(10, {"kind": "b"})
@@ -232,23 +232,23 @@ def test_checked_rows_become_examples_once_and_are_then_not_scored(run):
 
 
 def test_a_quoted_value_is_found_as_a_word(trips):
-    assert trips.review.spans(trips.review.record(0)) == [("who", "text", 9, 12)]
-    assert trips.review.spans(trips.review.record(1)) == []
+    assert trips.spans(trips.record(0)) == [("who", "text", 9, 12)]
+    assert trips.spans(trips.record(1)) == []
 
 
 def test_the_workbook_has_the_correction_its_marks_and_the_statement(run, tmp_path):
     opened = run(LABELS, numbered(40), always_a, sampling={"top_k": 7})
-    opened.review.check(20, {"kind": "b"})
+    opened.check(20, {"kind": "b"})
     export.save(opened, tmp_path / "early.xlsx")
     table = openpyxl.load_workbook(tmp_path / "early.xlsx").worksheets[0]
     corrected, doubtful, plain = (table.cell(row + 2, 3) for row in (20, 0, 5))
     assert corrected.value == "b"
     assert len({cell.fill.fgColor.rgb for cell in (corrected, doubtful, plain)}) == 3
 
-    check_by_gold(opened.review, 20, "random")
+    check_by_gold(opened, 20, "random")
     export.save(opened, tmp_path / "late.xlsx")
     about = list(openpyxl.load_workbook(tmp_path / "late.xlsx")["About"].values)
     texts = [text for _, text in about]
-    assert "95% range" in opened.review.statement()[0]
-    assert {*opened.review.statement(), "fake", "{{text}}", LABELS, "top_k: 7"} <= set(texts)
+    assert "95% range" in opened.statement()[0]
+    assert {*opened.statement(), "fake", "{{text}}", LABELS, "top_k: 7"} <= set(texts)
     assert sum(row["_checked"] is True for row in open_table(tmp_path / "late.xlsx")) == 21

@@ -11,7 +11,8 @@ from structgen.engines.base import Answer
 from structgen.errors import EngineError, RowError
 from structgen.job import Job
 from structgen.recipe import Recipe
-from structgen.run import run
+from structgen.run.loop import run
+from structgen.store import Journal
 from structgen.tables import as_table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, PROMPT, SOURCE, Person, asked, person
@@ -138,7 +139,7 @@ def test_cancelling_ends_a_run_that_is_waiting():
     cancel = threading.Event()
     with FakeEngine(person, delay=60) as engine:
         threading.Timer(0.05, cancel.set).start()
-        assert list(run(Job(Person, PROMPT), as_table(["a", "b"]), engine, cancel=cancel)) == []
+        assert list(run(Job(Recipe(SOURCE, PROMPT)), as_table(["a", "b"]), engine, Journal(), cancel)) == []
         assert all(future.cancelled() for future in engine.futures)
 
 

@@ -68,9 +68,9 @@ def test_search_filter_and_order(run, query, expected):
 
 
 def test_a_checked_row_is_found_as_it_was_corrected(run):
-    run.review.check(0)
-    run.review.check(1, {"count": 77})
-    run.review.check(3, {"count": 0})
+    run.check(0)
+    run.check(1, {"count": 77})
+    run.check(3, {"count": 0})
     filters = ("checked", "corrected", "unchecked", "failed", "doubtful")
     assert [positions(run, only=only, cuts={"count": 0.99}) for only in filters] == [[0, 1, 3], [1, 3], [2, 4], [], [2]]
     assert positions(run, sort=COUNT) == [3, 0, 1, 4, 2]

@@ -45,10 +45,8 @@ async def say_it_back(body):
     return reply("not JSON" if "Boggart" in body["text"] else json.dumps({"said": body["text"]}))
 
 
-@pytest.fixture(
-    params=[MODEL / "1" / "model.py", Path(__file__).with_name("released_model.py")], ids=["now", "released"]
-)
-def start(request, tmp_path, monkeypatch):
+@pytest.fixture
+def start(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton_python_backend_utils", TRITON)
     monkeypatch.setattr(http, "TIMEOUTS", http.Timeouts(pauses=(0.01,) * 6))
     with ExitStack() as stack:
@@ -58,7 +56,7 @@ def start(request, tmp_path, monkeypatch):
             stack.callback(server.stop)
             (tmp_path / "recipe.toml").write_text(Recipe(SCHEMA, prompt, chat=False, **options).dumps())
             config = {"parameters": {"SGLANG_URL": {"string_value": server.url}}}
-            model = runpy.run_path(request.param)["TritonPythonModel"]()
+            model = runpy.run_path(str(MODEL / "1" / "model.py"))["TritonPythonModel"]()
             model.initialize({"model_config": json.dumps(config), "model_repository": str(tmp_path)})
             stack.callback(model.finalize)
             return server, model
@@ -127,13 +125,13 @@ def test_the_model_uses_only_public_names():
     assert {"stream", "StructgenError"} <= used <= set(structgen.__all__)
 
 
-def test_the_released_model_needs_no_package_that_its_requirements_lack():
+def test_the_model_needs_no_package_that_its_requirements_lack():
     code = f"""
 import runpy, sys
 absent = "torch gradio pandas pyarrow openpyxl charset_normalizer tomli_w xlsxwriter lxml docx bs4 pypdfium2"
 sys.modules |= dict.fromkeys(absent.split())
 sys.modules["triton_python_backend_utils"] = sys
-model = runpy.run_path("tests/triton/released_model.py")["TritonPythonModel"]()
+model = runpy.run_path({str(MODEL / "1" / "model.py")!r})["TritonPythonModel"]()
 config = '{{"parameters": {{"SGLANG_URL": {{"string_value": ""}}}}}}'
 model.initialize({{"model_config": config, "model_repository": {str(MODEL)!r}}})
 """

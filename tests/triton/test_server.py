@@ -55,8 +55,6 @@ def infer(venv, tmp_path_factory):
     work = tmp_path_factory.mktemp("triton")
     add_model(work / "models", "character_generation")
     add_model(work / "models", "years", Recipe(None, "When was {{event}}?", {"temperature": 0, "regex": r"\d{4}"}))
-    add_model(work / "models", "released")
-    shutil.copy(Path(__file__).with_name("released_model.py"), work / "models" / "released" / "1" / "model.py")
 
     packages = venv / "lib" / f"python{VERSION}" / "site-packages"
     bundle = packages / "pytriton" / "tritonserver"
@@ -113,11 +111,6 @@ def test_each_name_gets_one_validated_json_text_in_order(infer, protocol):
 def test_a_name_with_no_valid_answer_fails_its_request_and_gives_its_index(infer, protocol):
     error = infer(protocol, ["the moon landing", "word " * 9000], "years")
     assert re.search("index 1 has no valid answer.*too long", error)
-
-
-def test_the_released_model_runs_unchanged(infer):
-    (text,) = infer("http", ["Hermione Granger"], "released")
-    assert list(json.loads(text)) == ["name", "eye_color", "house"]
 
 
 def test_another_recipe_is_another_job(infer):

@@ -1,5 +1,5 @@
-"""The loop over a run's rows: those in flight, what each answer means, retries and reuse."""
+"""The loop over a run's rows: those in flight, retries and reuse."""
 
-from structgen.run.loop.loop import Advisor, run
+from structgen.run.loop.loop import run
 
-__all__ = ["Advisor", "run"]
+__all__ = ["run"]

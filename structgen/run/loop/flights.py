@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from structgen.engines.base import Answer, Engine, Request
 from structgen.errors import EngineError, RowError
-from structgen.job.planner import Task
-from structgen.run.loop.outcome import Outcome
+from structgen.job.outcome import Outcome
+from structgen.job.plan import Plan, PlannedRequest
 from structgen.run.loop.window import Place
 
 _WAIT_SECONDS = 0.1
@@ -16,20 +16,31 @@ _WAIT_SECONDS = 0.1
 
 @dataclass(slots=True)
 class Flight:
-    """A task from its first request to its last. `places` are its row and the identical rows that wait for it."""
+    """One request of a plan, from its first try to its last."""
 
-    task: Task
+    planned: PlannedRequest
+    first: Request
     request: Request
-    places: list[Place]
     tries: int = 0
     repeats: int = 0  # how many of the tries gave a value that another row has
     outcome: Outcome | None = None
 
 
+@dataclass(slots=True)
+class OpenRow:
+    """A plan that is being answered. `places` are its row and the identical rows that wait for it."""
+
+    plan: Plan
+    key: bytes | None
+    places: list[Place]
+    flights: list[Flight]
+    waiting: int = 0  # how many of them are with the engine
+
+
 class Flights:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._sent: dict[Future[Answer], Flight] = {}
+        self._sent: dict[Future[Answer], tuple[OpenRow, Flight]] = {}
         self._answered: queue.SimpleQueue[Future[Answer]] = queue.SimpleQueue()
         self.failure: EngineError | None = None
 
@@ -37,21 +48,22 @@ class Flights:
     def is_full(self) -> bool:
         return len(self._sent) >= self._engine.window
 
-    def send(self, flight: Flight, request: Request) -> None:
+    def send(self, row: OpenRow, flight: Flight, request: Request) -> None:
         flight.request = request
         flight.tries += 1
+        row.waiting += 1
         future = self._engine.submit(request)
-        self._sent[future] = flight
+        self._sent[future] = (row, flight)
         future.add_done_callback(self._answered.put)
 
-    def answered(self, wait: bool) -> Iterator[tuple[Flight, Answer | RowError]]:
+    def answered(self, wait: bool) -> Iterator[tuple[OpenRow, Flight, Answer | RowError]]:
         """What has come, up to one window of it. A dead engine sets `failure`."""
         for count in range(self._engine.window):
             try:
                 future = self._answered.get(block=wait and not count, timeout=_WAIT_SECONDS)
             except queue.Empty:
                 return
-            flight = self._sent.pop(future)
+            row, flight = self._sent.pop(future)
             try:
                 result: Answer | RowError = future.result()
             except RowError as error:
@@ -62,11 +74,13 @@ class Flights:
             except EngineError as error:
                 self.failure = self.failure or error
                 continue
-            yield flight, result
+            row.waiting -= 1
+            yield row, flight, result
 
-    def abort(self) -> list[tuple[Flight, Answer]]:
-        """Cancel all requests, and return the answers that had already come."""
+    def abort(self) -> Iterator[tuple[OpenRow, Flight, Answer]]:
+        """Cancel all requests, and yield the answers that had already come."""
         sent, self._sent = self._sent, {}
-        return [
-            (flight, future.result()) for future, flight in sent.items() if not (future.cancel() or future.exception())
-        ]
+        for future in [future for future in sent if not (future.cancel() or future.exception())]:
+            row, flight = sent[future]
+            row.waiting -= 1
+            yield row, flight, future.result()

@@ -1,48 +1,36 @@
 """The one way from rows to records: start rows while there is room, take the answers, yield what is in order."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from copy import deepcopy
-from itertools import chain, islice
+from itertools import islice
 
-from structgen.engines.base import Answer, Engine
+from structgen.engines.base import Engine
 from structgen.errors import RowError
 from structgen.job import Job
-from structgen.job.planner import SPLIT_HINT, Advice, Planner, Task
+from structgen.job.outcome import Outcome, as_outcome, assemble, judge, revalidate
+from structgen.job.plan import Plan, Step
+from structgen.job.planner import SPLIT_HINT, Planner
 from structgen.records import InputRow, Record
 from structgen.run.loop import retries
-from structgen.run.loop.flights import Flight, Flights
-from structgen.run.loop.outcome import Outcome, judge, revalidate, settled
+from structgen.run.loop.flights import Flight, Flights, OpenRow
 from structgen.run.loop.reuse import Reuse
 from structgen.run.loop.unique import Unique
 from structgen.run.loop.window import Place, Window
 from structgen.store import Journal
 from structgen.tables import Table
 
-# From the cells of several rows to what solved rows tell about each.
-Advisor = Callable[[list[dict[str, str]]], list[Advice]]
-_ADVISED_AT_ONCE = 32
+_PLANNED_AT_ONCE = 32
 
 
 def run(
-    job: Job,
-    table: Table,
-    engine: Engine,
-    journal: Journal | None = None,
-    cancel: threading.Event | None = None,
-    advisor: Advisor | None = None,
+    job: Job, table: Table, engine: Engine, journal: Journal, cancel: threading.Event, steps: Sequence[Step] = ()
 ) -> Generator[Record, None, None]:
-    """Yield a record for each row and sample, in input order. With a journal, each is stored before it is yielded."""
-    rows = table.input_rows()
-    if not (first := list(islice(rows, 1))):
-        return
-    planner = job.planner(table.columns)
-    places = _places(chain(first, rows), job.samples, journal)
-    if advisor:
-        places = _advised(places, planner, advisor)
-    loop = _Loop(job, planner, engine, journal)
+    """Yield a record for each row and sample, in input order. Each is in the journal before it is yielded."""
+    loop = _Loop(job, engine, journal)
+    places = loop.planned(table.input_rows(), steps)
     try:
-        while not ((cancel and cancel.is_set()) or (journal and journal.stop_requested())):
+        while not (cancel.is_set() or journal.stop_requested()):
             if not loop.fill(places):
                 return
             yield from loop.collect()
@@ -50,40 +38,46 @@ def run(
         loop.close()
 
 
-def _places(rows: Iterator[InputRow], samples: int, journal: Journal | None) -> Iterator[Place]:
-    for index, row in enumerate(rows):
-        for sample in range(samples):
-            position = index * samples + sample
-            yield Place(position, index, sample, row, journal.stored(position) if journal else None)
-
-
-def _advised(places: Iterator[Place], planner: Planner, advisor: Advisor) -> Iterator[Place]:
-    while batch := list(islice(places, _ADVISED_AT_ONCE)):
-        advice = iter(advisor([planner.cells(place.row) for place in batch if not place.stored]))
-        yield from (place if place.stored else place._replace(advice=next(advice)) for place in batch)
-
-
 class _Loop:
-    def __init__(self, job: Job, planner: Planner, engine: Engine, journal: Journal | None) -> None:
-        self._job, self._planner, self._engine, self._journal = job, planner, engine, journal
-        self._round = journal.round if journal else 0
-        self._window, self._flights, self._reuse = Window(engine.window), Flights(engine), Reuse(job, journal)
-        self._unique = Unique(job.unique, journal.kept() if journal else ()) if job.unique else None
+    def __init__(self, job: Job, engine: Engine, journal: Journal) -> None:
+        self._job, self._planner, self._engine, self._journal = job, Planner(job), engine, journal
+        self._window, self._flights, self._reuse = Window(engine.window), Flights(engine), Reuse(job.schema, journal)
+        self._unique = Unique(job.unique, journal.kept()) if job.unique else None
 
-    def fill(self, places: Iterator[Place]) -> bool:
+    def planned(self, rows: Iterator[InputRow], steps: Sequence[Step]) -> Iterator[tuple[Place, Plan | Outcome]]:
+        """Each place with its plan, or with its outcome if there is nothing to ask."""
+        samples = self._job.samples
+        places = (
+            self._plan(index * samples + sample, row) for index, row in enumerate(rows) for sample in range(samples)
+        )
+        while batch := list(islice(places, _PLANNED_AT_ONCE if steps else 1)):
+            for step in steps:
+                if plans := [plan for _, plan in batch if isinstance(plan, Plan) and plan.requests]:
+                    step(plans)
+            yield from batch
+
+    def fill(self, places: Iterator[tuple[Place, Plan | Outcome]]) -> bool:
         """Start rows while there is room. False once every row has been yielded."""
-        while not (self._flights.is_full or self._window.is_full) and (place := next(places, None)):
+        while not (self._flights.is_full or self._window.is_full) and (planned := next(places, None)):
             self._window.open()
-            self._start(place)
+            place, plan = planned
+            if isinstance(plan, Plan):
+                self._start(place, plan)
+            else:
+                self._finish(place, plan)
         return len(self._window) > 0
 
     def collect(self) -> Iterator[Record]:
-        for flight, result in self._flights.answered(wait=not self._window.has_ready):
+        for row, flight, result in self._flights.answered(wait=not self._window.has_ready):
             if isinstance(result, RowError):
-                self._end(flight, flight.outcome or self._refused(flight, result))
+                flight.outcome = flight.outcome or self._refused(flight, result)
             else:
-                self._answered(flight, result)
-        self._commit()
+                flight.outcome = judge(self._job.schema, row.plan, flight.planned, flight.request, result)
+                if result.finish != "stop":  # A stop string ends the answer where the user asked it to.
+                    self._retry(row, flight)
+            if not row.waiting:
+                self._answered(row)
+        self._journal.commit()
         for record in self._window.ready():
             if self._unique:
                 self._unique.release(record["row"] * self._job.samples + record["sample"])
@@ -92,74 +86,91 @@ class _Loop:
             raise self._flights.failure
 
     def close(self) -> None:
-        """Abort what is in flight, and store the valid answers that have already come."""
-        for flight, answer in self._flights.abort():
-            outcome = judge(self._job, flight.task, flight.request, answer)
-            if outcome.status == "valid" and not self._unique:
-                self._end(flight, outcome)
-        self._commit()
+        """Abort what is in flight, and store the valid rows whose answers have already come."""
+        for row, flight, answer in self._flights.abort():
+            flight.outcome = judge(self._job.schema, row.plan, flight.planned, flight.request, answer)
+            if not (row.waiting or self._unique) and (outcome := self._assembled(row)).status == "valid":
+                self._end(row, outcome)
+        self._journal.commit()
 
-    def _start(self, place: Place) -> None:
+    def _plan(self, position: int, row: InputRow) -> tuple[Place, Plan | Outcome]:
+        stored = self._journal.stored(position)
         try:
-            task = self._planner.task(place.row, place.row_index, place.sample, place.advice)
+            plan = self._planner.plan(row, position)
         except RowError as error:
-            self._finish(place, Outcome("error", "", str(error)), store=place.stored is None)
-            return
-        if place.stored and (outcome := revalidate(self._job, task, place.stored)):
-            self._finish(place, outcome, store=False)
-        elif outcome := self._reuse.known(task) or (None if self._unique else settled(self._job, task)):
-            self._finish(place, outcome, task)
-        elif not self._reuse.join(task, place):
-            flight = Flight(task, task.request, [place])
-            self._reuse.started(flight)
-            self._flights.send(flight, task.request)
+            return Place(position, row, stored is not None), Outcome("error", "", str(error))
+        if stored and (outcome := revalidate(self._job.schema, plan, as_outcome(stored))):
+            return Place(position, row, stored=True), outcome
+        return Place(position, row), plan
+
+    def _start(self, place: Place, plan: Plan) -> None:
+        if not plan.requests and assemble(self._job.schema, plan, []).status != "valid":
+            plan = self._planner.plan(place.row, place.position)  # The schema refuses the known cells, so ask.
+        key = self._planner.key(plan)
+        if outcome := self._reuse.known(key, plan):
+            self._finish(place, outcome, key)
+        elif not self._reuse.join(key, place):
+            try:
+                requests = [self._planner.request(plan, planned) for planned in plan.requests]
+            except RowError as error:
+                self._finish(place, Outcome("error", "", str(error)))
+                return
+            flights = [Flight(planned, first, first) for planned, first in zip(plan.requests, requests, strict=True)]
+            row = OpenRow(plan, key, [place], flights)
+            self._reuse.started(row)
+            for flight in flights:
+                self._flights.send(row, flight, flight.first)
+            if not flights:
+                self._answered(row)
 
     def _refused(self, flight: Flight, error: RowError) -> Outcome:
         prompt = flight.request.prompt
         left = self._engine.tokens_left(prompt) if prompt.text.strip() else None
         return Outcome("error", "", f"{error} {SPLIT_HINT}" if left is not None and left <= 0 else str(error))
 
-    def _answered(self, flight: Flight, answer: Answer) -> None:
-        flight.outcome = outcome = judge(self._job, flight.task, flight.request, answer)
-        if request := retries.after_failure(self._job, flight, answer, outcome, self._round):
-            self._flights.send(flight, request)
-            return
-        loser = self._unique.claim(flight, outcome.output) if self._unique and outcome.status == "valid" else None
-        if loser is not flight:
-            self._end(flight, outcome)
+    def _retry(self, row: OpenRow, flight: Flight, outcome: Outcome | None = None) -> None:
+        if request := retries.after_failure(self._job, flight, outcome or flight.outcome, self._journal.round):
+            self._flights.send(row, flight, request)
+
+    def _answered(self, row: OpenRow) -> None:
+        """Every request of the row has had its last try."""
+        outcome = self._assembled(row)
+        if outcome.status != "valid" and all(one.outcome and one.outcome.status == "valid" for one in row.flights):
+            for flight in row.flights:  # The parts are valid, and together they break a rule.
+                self._retry(row, flight, outcome)
+            if row.waiting:
+                return
+        loser = self._unique.claim(row, outcome.output) if self._unique and outcome.status == "valid" else None
+        if loser is not row:
+            self._end(row, outcome)
             if loser:
-                self._reopen(loser.places[0].position)
+                self._window.reopen(loser.plan.position)
+                self._journal.remove(loser.plan.position)
         if self._unique and loser:
-            self._repeated(loser, self._unique.error(outcome.output, loser.tries))
+            self._repeated(loser, self._unique.error(outcome.output, max((f.tries for f in loser.flights), default=1)))
 
-    def _repeated(self, flight: Flight, error: str) -> None:
-        flight.repeats += 1
-        flight.outcome = Outcome("invalid", flight.outcome.raw if flight.outcome else "", error)
-        if flight.repeats > retries.MAX_REPEATS:
-            self._end(flight, flight.outcome)
-        else:
-            self._flights.send(flight, retries.after_repeat(flight, self._round))
+    def _repeated(self, row: OpenRow, error: str) -> None:
+        for flight in row.flights:
+            flight.repeats += 1
+            flight.outcome = Outcome("invalid", flight.outcome.raw if flight.outcome else "", error)
+            if flight.repeats <= retries.MAX_REPEATS:
+                self._flights.send(row, flight, retries.after_repeat(flight, self._journal.round))
+        if not row.waiting:
+            self._end(row, self._assembled(row) if row.flights else Outcome("invalid", "", error))
 
-    def _end(self, flight: Flight, outcome: Outcome) -> None:
-        if flight.tries > 1:
-            warnings = (*outcome.warnings, retries.warning(flight))
-            outcome = outcome._replace(warnings=warnings, sampled=not flight.request.sampling.greedy)
-        self._reuse.ended(flight, outcome)
-        for count, place in enumerate(flight.places):
-            self._finish(place, deepcopy(outcome) if count else outcome, flight.task)
+    def _assembled(self, row: OpenRow) -> Outcome:
+        outcomes = [retries.told(flight, flight.outcome) for flight in row.flights if flight.outcome]
+        return assemble(self._job.schema, row.plan, outcomes)
 
-    def _finish(self, place: Place, outcome: Outcome, task: Task | None = None, store: bool = True) -> None:
-        record = outcome.record(place.row_index, place.sample, place.row.cells, self._engine.model)
+    def _end(self, row: OpenRow, outcome: Outcome) -> None:
+        self._reuse.ended(row, outcome)
+        for count, place in enumerate(row.places):
+            self._finish(place, deepcopy(outcome) if count else outcome, row.key)
+
+    def _finish(self, place: Place, outcome: Outcome, key: bytes | None = None) -> None:
+        record = outcome.record(*divmod(place.position, self._job.samples), place.row.cells, self._engine.model)
         self._window.finish(place.position, record)
-        if self._journal and store:
-            reusable = task and outcome.status == "valid" and not outcome.sampled
-            self._journal.add(place.position, record, task.key if task and reusable else None)
-
-    def _reopen(self, position: int) -> None:
-        self._window.reopen(position)
-        if self._journal:
-            self._journal.remove(position)
-
-    def _commit(self) -> None:
-        if self._journal:
-            self._journal.commit()
+        if not place.stored:
+            self._journal.add(
+                place.position, record, key if outcome.status == "valid" and not outcome.sampled else None
+            )

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from structgen.engines.base import Answer, Cell, Request
+from structgen.engines.base import Cell, Request
 from structgen.job import Job
+from structgen.job.outcome import Outcome
 from structgen.records import digest
 from structgen.run.loop.flights import Flight
-from structgen.run.loop.outcome import Outcome
 from structgen.sampling import Sampling
 
 _RETRY_TEMPERATURE = 0.7
@@ -15,11 +15,11 @@ MAX_REPEATS = 10
 _REPEAT_TEMPERATURE, _REPEAT_STEP = 1.0, 0.05
 
 
-def after_failure(job: Job, flight: Flight, answer: Answer, outcome: Outcome, round_: int) -> Request | None:
+def after_failure(job: Job, flight: Flight, outcome: Outcome | None, round_: int) -> Request | None:
     """A changed request that may do better, or None. `round_` counts the run's retries of its failed rows."""
-    first, last = flight.task.request, flight.request
-    # Free text that ran to its limit, and an answer that a stop string ended, are what the user asked for.
-    if outcome.status == "valid" or answer.finish == "stop" or last.grammar is None:
+    first, last = flight.first, flight.request
+    # Free text that ran to its limit is what the user asked for.
+    if outcome is None or outcome.status == "valid" or last.grammar is None:
         return None
     if flight.tries - flight.repeats > job.retries:
         return None
@@ -40,11 +40,18 @@ def after_failure(job: Job, flight: Flight, answer: Answer, outcome: Outcome, ro
 def after_repeat(flight: Flight, round_: int) -> Request:
     """The taken value is not shown, since a small model would copy it."""
     temperature = _REPEAT_TEMPERATURE + _REPEAT_STEP * (flight.repeats - 1)
-    return flight.task.request._replace(sampling=_resampled(flight.request.sampling, temperature, round_))
+    return flight.first._replace(sampling=_resampled(flight.request.sampling, temperature, round_))
 
 
-def warning(flight: Flight) -> str:
-    first, last = flight.task.request, flight.request
+def told(flight: Flight, outcome: Outcome) -> Outcome:
+    """The outcome with what it took to get it."""
+    if flight.tries == 1:
+        return outcome
+    return outcome._replace(warnings=(*outcome.warnings, _warning(flight)), sampled=not flight.request.sampling.greedy)
+
+
+def _warning(flight: Flight) -> str:
+    first, last = flight.first, flight.request
     changes = [
         f"{key} {getattr(last.sampling, key):g}"
         for key in ("max_new_tokens", "temperature")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from structgen.records import OutputField, Record, column_key, digest
-from structgen.run.loop.flights import Flight
+from structgen.run.loop.flights import OpenRow
 
 
 class Unique:
@@ -17,19 +17,19 @@ class Unique:
         self._fields = fields
         self._holders: dict[bytes, int] = {}
         # The finished rows that have not been yielded, and so can still lose their value to an earlier row.
-        self._open: dict[int, Flight] = {}
+        self._open: dict[int, OpenRow] = {}
         for position, record in stored:
             if record["status"] == "valid":
                 self._holders.setdefault(self._key(record["output"]), position)
 
-    def claim(self, flight: Flight, output: Any) -> Flight | None:
+    def claim(self, row: OpenRow, output: Any) -> OpenRow | None:
         """Give the value to this row if it can have it. Returns the row that must be asked again, if any."""
-        position, key = flight.places[0].position, self._key(output)
+        position, key = row.plan.position, self._key(output)
         holder = self._holders.get(key, position)
         if holder != position and (holder < position or holder not in self._open):
-            return flight
+            return row
         loser = self._open.pop(holder, None)
-        self._holders[key], self._open[position] = position, flight
+        self._holders[key], self._open[position] = position, row
         return loser
 
     def release(self, position: int) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from structgen.job.planner import Advice
 from structgen.records import InputRow, Record
 
 # Finished rows wait for a slow one before them. Past this many times the engine's window, no more are started.
@@ -11,14 +10,11 @@ _WINDOWS_AHEAD = 16
 
 
 class Place(NamedTuple):
-    """One answer's place in the table, with the record that it has from before a resume."""
+    """One answer's place in the table."""
 
     position: int
-    row_index: int
-    sample: int
     row: InputRow
-    stored: Record | None = None
-    advice: Advice | None = None
+    stored: bool = False  # whether the journal has its record from before a resume
 
 
 class Window:

@@ -1,5 +1,1 @@
-"""A stored run's checks: edits, the figures that follow from them, scores, and checked rows as examples."""
-
-from structgen.run.review.review import Review
-
-__all__ = ["Review"]
+"""The parts of an opened run: edits, the figures that follow from checks, scores, and checked rows as examples."""

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from structgen.errors import InputError, LimitError, check_characters, suggestion
 from structgen.job import Job
-from structgen.job.validation import Invalid
+from structgen.job.answers import Invalid
 from structgen.quality.gold import is_free_text, misfit, read_value
 from structgen.quality.outputs import MAX_DEPTH, deeper_than, dropped_keys, put, readings, unknown_keys
 from structgen.quality.wording import shown
@@ -54,8 +54,8 @@ def valid_output(output: Any, job: Job, row: InputRow) -> Any:
     try:
         if job.model is None:
             regex = None if job.sampling.per_row else job.sampling.entries[0].regex
-            return job.validator.output(output, {}, regex)
-        valid = job.validator.output(answer_json(job.model, output), job.cells(row))
+            return job.schema.output(output, {}, regex)
+        valid = job.schema.output(answer_json(job.model, output), job.cells(row))
     except Invalid as error:
         raise InputError(f"{error} The row is unchanged.") from None
     for key in dropped_keys(output, valid):

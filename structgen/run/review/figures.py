@@ -21,7 +21,7 @@ class Answers:
     """A few bytes for each of the model's answers. They change only while the run is going."""
 
     def __init__(self, run: StoredRun, names: Sequence[str]) -> None:
-        self.checks, self.names, self.samples = Checks(run), names, run.get("samples")
+        self.checks, self.names, self.samples = Checks(run), names, run.state().samples
         self.orders = Orders(self.checks.sureness(), seed=int(run.id[:8], 16))
         self.rows_read = max(_CELLS_READ // len(names), _MIN_ROWS_READ)
         self.step = max(math.ceil(self.orders.valid.sum() / self.rows_read), 1)

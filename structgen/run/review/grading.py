@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +13,31 @@ from structgen.quality.audit import Orders
 from structgen.quality.gold import Gold, read_value, same
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import counted, percent
-from structgen.records import Record, column_key, digest
-
-if TYPE_CHECKING:
-    from structgen.run.opened import OpenRun
+from structgen.records import OutputField, Record, column_key, digest
+from structgen.store import StoredRun
 
 # Looking up one record costs about as much as reading this many in order.
 _LOOKUP_COST = 3
 
 
+class Scored(Protocol):
+    """What scoring needs of an opened run."""
+
+    stored: StoredRun
+
+    @property
+    def columns(self) -> list[str]: ...
+
+    @property
+    def fields(self) -> list[OutputField]: ...
+
+    def is_example(self, record: Record) -> bool: ...
+
+
 class Grading:
     """Scores against the gold columns, each record read once. False if the run has no such column."""
 
-    def __init__(self, run: "OpenRun") -> None:
+    def __init__(self, run: Scored) -> None:
         self._run, self._gold = run, Gold(run.columns, run.fields)
         self._lock = threading.Lock()
         self._start_over(0)
@@ -46,7 +58,7 @@ class Grading:
 
     def differences(self, record: Record) -> dict[str, Any]:
         labels = self._gold.read(record["input"])
-        if not labels or _is_example(self._run, record):
+        if not labels or self._run.is_example(record):
             return {}
         return {
             field.name: labels[field.name]
@@ -75,7 +87,7 @@ class Grading:
             records = ((position, stored.record(position)) for position in np.flatnonzero(new).tolist())
         for position, record in records:
             if record:
-                self._wrong[position] = self._scores.add(record, example=_is_example(self._run, record))
+                self._wrong[position] = self._scores.add(record, example=self._run.is_example(record))
                 self._sureness[position] = orders.sureness[position]
 
 
@@ -99,7 +111,7 @@ class Comparison(NamedTuple):
         return lines
 
 
-def compare(earlier: "OpenRun", checked: Iterable[Record], later: "OpenRun") -> Comparison:
+def compare(earlier: Scored, checked: Iterable[Record], later: Scored) -> Comparison:
     """Rows are matched by the input columns that both runs have, and fields by name."""
     ours, theirs = ({column_key(column): column for column in run.columns} for run in (later, earlier))
     shared = [key for key in ours if key in theirs and not key.startswith("gold_")]
@@ -112,14 +124,14 @@ def compare(earlier: "OpenRun", checked: Iterable[Record], later: "OpenRun") -> 
     by_input = {
         digest([record["input"].get(theirs[key]) for key in shared]): record
         for record in checked
-        if not _is_example(earlier, record)
+        if not earlier.is_example(record)
     }
     before, after = Scores([earlier_fields[field.name] for field in fields]), Scores(fields)
     first_rows: dict[bytes, int] = {}
     for _, record in later.stored.records() if by_input else ():
         key = digest([record["input"].get(ours[key]) for key in shared])
         # A repeated input counts once in both runs. All the samples of its first row are scored.
-        if key not in by_input or _is_example(later, record) or first_rows.get(key, record["row"]) != record["row"]:
+        if key not in by_input or later.is_example(record) or first_rows.get(key, record["row"]) != record["row"]:
             continue
         labels = {field.name: earlier_fields[field.name].pick(by_input[key]["output"]) for field in fields}
         if key not in first_rows:
@@ -130,7 +142,3 @@ def compare(earlier: "OpenRun", checked: Iterable[Record], later: "OpenRun") -> 
                 labels[field.name] = read_value(labels[field.name], field)
         after.add(record, labels)
     return Comparison(len(first_rows), before, after)
-
-
-def _is_example(run: "OpenRun", record: Record) -> bool:
-    return bool(run.job and run.job.examples and run.job.is_example(run.stored.input_row(record["row"])))

@@ -20,12 +20,12 @@ class Span(NamedTuple):
 
 def quoted_spans(record: Record, job: Job) -> list[Span]:
     """The first place of each quoted value."""
-    if not (job.model and job.constraint and job.quoted_columns and record["status"] == "valid"):
+    if not (job.model and job.schema.constraint and job.schema.quoted_columns and record["status"] == "valid"):
         return []
-    columns = job.bind(list(record["input"]))
+    columns = job.inputs.bind(record["input"])
     written = json.loads(answer_json(job.model, record["output"]))
     spans = []
-    for quote in job.constraint._quoted:
+    for quote in job.schema.constraint._quoted:
         column = columns[quote.text]
         text = str(record["input"][column])
         for *_, value in quote.places(written):

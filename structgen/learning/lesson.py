@@ -5,19 +5,16 @@ docs/examples.md explains the steps. Importing this loads torch.
 
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from structgen.job.examples import Example
-from structgen.job.mentions import Mentions
-from structgen.job.planner import Advice
-from structgen.prompt.classifier import Classifier
-from structgen.prompt.instructions import example_turns, opening_before_nearest
+from structgen.job import Job
+from structgen.job.examples import Example, row_text
+from structgen.job.plan import Known, Plan
+from structgen.learning.classifier import Classifier
+from structgen.learning.mentions import Mentions
 from structgen.records import OutputField, digest
-
-if TYPE_CHECKING:
-    from structgen.job.job import Job
 
 DEFAULT_NEAREST = 4
 # A few varied examples stay in the shared prefix, where they cost nothing for each row.
@@ -49,9 +46,9 @@ class Policy(NamedTuple):
 class Lesson:
     """`embed` gives the unit vectors of some texts."""
 
-    def __init__(self, job: "Job", embed: Callable[[list[str]], torch.Tensor]) -> None:
+    def __init__(self, job: Job, embed: Callable[[list[str]], torch.Tensor]) -> None:
         self._solved = solved = job.examples.solved
-        self.nearest = min(job.nearest or DEFAULT_NEAREST, len(solved))
+        self.nearest = min(job.examples.nearest or DEFAULT_NEAREST, len(solved))
         self._vectors = embed([example.text for example in solved]).float()
         enough = job.model and len(solved) >= _FEWEST_FOR_CLASSIFIER
         self.choices = {field: choices for field in job.fields if enough and (choices := self._choices(field))}
@@ -72,28 +69,32 @@ class Lesson:
         self._classifiers = self._fit(torch.ones(len(solved), dtype=torch.bool))
         self.held_out, self._familiar = self._hold_out() if self.choices else ([], 0.0)
         shared = [solved[place] for place in self._varied(job.fields)] if len(solved) > 2 * _SHARED else []
-        self._turns = tuple(opening_before_nearest(job.model, _pairs(shared), job.system))
+        self._shared, self._may_settle = tuple(shared), not job.unique
 
-    def advise(self, texts: list[str], vectors: torch.Tensor, policies: dict[OutputField, Policy]) -> list[Advice]:
+    def advise(self, plans: list[Plan], vectors: torch.Tensor, policies: dict[OutputField, Policy]) -> None:
         vectors = vectors.float()
         similarities, nearest = (vectors @ self._vectors.T).topk(self.nearest)
         probabilities = {field: classifier.probabilities(vectors) for field, classifier in self._classifiers.items()}
-        advice = []
-        for row, text in enumerate(texts):
+        for row, plan in enumerate(plans):
             if similarities[row, 0] >= self._familiar:
-                own = {field: each[row] for field, each in probabilities.items()}
-                advice.append(self.advice(nearest[row].tolist(), own, policies))
+                left = self.candidates({field: each[row] for field, each in probabilities.items()}, policies)
             else:  # The classifier's held-out scores say nothing of a row that is far from every solved one.
-                named = {one.field: left for one in self.mentions if (left := one.choices(text))}
-                advice.append(self.advice(nearest[row].tolist(), {}, policies)._replace(choices=named))
-        return advice
+                left = {one.field.name: named for one in self.mentions if (named := one.choices(row_text(plan.cells)))}
+            self.refine(plan, nearest[row].tolist(), left)
 
-    def advice(
-        self, nearest: list[int], probabilities: dict[OutputField, torch.Tensor], policies: dict[OutputField, Policy]
-    ) -> Advice:
-        choices = {field: self._left(field, each, policies[field]) for field, each in probabilities.items()}
-        examples = example_turns(_pairs([self._solved[place] for place in reversed(nearest)]))
-        return Advice(self._turns, tuple(examples), choices)
+    def candidates(
+        self, probabilities: dict[OutputField, torch.Tensor], policies: dict[OutputField, Policy]
+    ) -> dict[str, dict[Any, float]]:
+        return {field.name: self._left(field, each, policies[field]) for field, each in probabilities.items()}
+
+    def refine(self, plan: Plan, nearest: list[int], candidates: dict[str, dict[Any, float]]) -> None:
+        """A request with one candidate for every field needs no model."""
+        for request in plan.requests:
+            request.shared, request.nearest = self._shared, tuple(self._solved[place] for place in reversed(nearest))
+            request.candidates |= {name: left for name, left in candidates.items() if name in request.fields}
+            if self._may_settle and all(len(request.candidates.get(name, ())) == 1 for name in request.fields):
+                for name, left in list(request.candidates.items()):
+                    plan.settle(name, Known(*next(iter(left.items())), "classifier"))
 
     def guesses(self, field: OutputField) -> list[tuple[float, bool]]:
         """For each held-out row, how sure the classifier was and whether it was right."""
@@ -175,7 +176,3 @@ class Lesson:
             shown_empty.update(empty[place])
             likeness = likeness.maximum(vectors @ vectors[place])
         return chosen
-
-
-def _pairs(examples: list[Example]) -> list[tuple[str, str]]:
-    return [(example.prompt, example.answer) for example in examples]

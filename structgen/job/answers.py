@@ -1,4 +1,4 @@
-"""Whether an answer is valid. Every answer passes through here, whatever the regex promised."""
+"""What a valid answer is. Every answer passes through here, whatever the regex promised."""
 
 import json
 from collections import Counter
@@ -11,6 +11,10 @@ from pydantic import BaseModel, ValidationError
 from structgen.compiler import compile_schema
 from structgen.compiler.matching import matches
 from structgen.compiler.strings import plain_text
+from structgen.job.subset import computed_keys, with_keys
+from structgen.quality.confidence import Confidence
+from structgen.schema import answer_json
+from structgen.schema.fields import output_fields
 
 _pattern = lru_cache(maxsize=64)(plain_text)
 
@@ -19,12 +23,32 @@ class Invalid(Exception):
     """Why an answer is not valid."""
 
 
-class Validator:
-    """Checks JSON against a model or, with no model, plain text against an optional regex."""
+class AnswerSchema:
+    """JSON that follows a model class or, with no class, plain text. `names` are the fields that are asked for."""
 
     def __init__(self, model: type[BaseModel] | None) -> None:
         self.model = model
         self.constraint = None if model is None else compile_schema(model)
+        self.fields = output_fields(model)
+        self.by_name = {field.name: field for field in self.fields}
+        computed = computed_keys(model) if model else set()
+        self.names = tuple(field.name for field in self.fields if not computed.intersection(field.path[:1]))
+        self.confidence = Confidence(self.fields, is_json=model is not None)
+        self.quoted_columns = [column for _, column in self.constraint._quotes] if self.constraint else []
+        self._parts: dict[tuple[str, ...], AnswerSchema] = {self.names: self}
+
+    def only(self, names: tuple[str, ...]) -> "AnswerSchema":
+        """The least part of this schema that has these fields. An object is never split."""
+        if names not in self._parts:
+            keys = {key for name in names for key in self.by_name[name].path[:1]}
+            is_all = keys == {key for name in self.names for key in self.by_name[name].path[:1]}
+            model = self.model if is_all or self.model is None else with_keys(self.model, keys)
+            self._parts[names] = self if model is self.model else AnswerSchema(model)
+        return self._parts[names]
+
+    def written(self, output: Any) -> str:
+        """The text that the model would write for an output, or for some of its keys."""
+        return answer_json(self.model, output) if self.model else output
 
     def output(self, text: str, cells: Mapping[str, str], regex: str | None = None) -> Any:
         """The answer as plain JSON values. Raises Invalid."""

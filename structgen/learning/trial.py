@@ -5,18 +5,17 @@ The model is tried on held-out solved rows, a few at a time, until the differenc
 
 import math
 from collections.abc import Callable
-from concurrent.futures import wait
-from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from structgen.engines.base import Engine, Progress
-from structgen.errors import RowError
+from structgen.engines.base import Progress
 from structgen.job import Job
-from structgen.job.lesson import HeldOut, Lesson, Policy
+from structgen.job.plan import Plan, PlannedRequest
+from structgen.learning.lesson import HeldOut, Lesson, Policy
 from structgen.quality.wording import percent
 from structgen.records import OutputField
-from structgen.run.loop.outcome import judge
+
+# From plans to the model's output for each, or None where it fails.
+Ask = Callable[[list[Plan]], list[Any]]
 
 _BATCH, _MOST_ROWS = 8, 32
 # In standard errors of the model's score. The classifier is far cheaper, so the model has to show that it is better.
@@ -66,9 +65,7 @@ class _Contest:
         return (sum(self.marks) / len(self.marks) - self._classifier) / math.sqrt(variance)
 
 
-def decide(
-    job: Job, lesson: Lesson, engine: Engine, check_stop: Callable[[], None], progress: Progress
-) -> dict[str, Decision]:
+def decide(job: Job, lesson: Lesson, ask: Ask, progress: Progress) -> dict[str, Decision]:
     contests = [_Contest(lesson, field) for field in lesson.choices]
     policies = {contest.field: Policy(contest.sure, "model") for contest in contests}
     asked: set[int] = set()
@@ -81,9 +78,8 @@ def decide(
         batch = sorted(wanted)[:_BATCH]
         asked.update(batch)
         rows = [lesson.held_out[place] for place in batch]
-        for place, row, output in zip(
-            batch, rows, _answers(job, lesson, rows, policies, engine, check_stop), strict=True
-        ):
+        outputs = ask([_plan(job, lesson, row, policies) for row in rows])
+        for place, row, output in zip(batch, rows, outputs, strict=True):
             for contest in open_now:
                 if place in contest.unsure:
                     pick = contest.field.pick
@@ -91,30 +87,8 @@ def decide(
     return {contest.field.name: contest.decision() for contest in contests}
 
 
-def _answers(
-    job: Job,
-    lesson: Lesson,
-    rows: list[HeldOut],
-    policies: dict[OutputField, Policy],
-    engine: Engine,
-    check_stop: Callable[[], None],
-) -> list[Any]:
-    """The model's greedy output for each row, or None where it fails."""
-    outputs: list[Any] = [None] * len(rows)
-    sent = {}
-    try:
-        for place, row in enumerate(rows):
-            with suppress(RowError):
-                advice = lesson.advice(row.nearest, row.probabilities, policies)
-                task = job.planner(list(row.example.row.cells)).task(row.example.row, 0, 0, advice)
-                request = task.request._replace(sampling=replace(task.request.sampling, temperature=0.0))
-                sent[engine.submit(request)] = (place, task, request)
-        while wait(sent, timeout=0.1).not_done:
-            check_stop()
-        for future, (place, task, request) in sent.items():
-            with suppress(RowError):
-                outputs[place] = judge(job, task, request, future.result()).output
-    finally:
-        for future in sent:
-            future.cancel()
-    return outputs
+def _plan(job: Job, lesson: Lesson, row: HeldOut, policies: dict[OutputField, Policy]) -> Plan:
+    cells = job.cells(row.example.row)
+    plan = Plan(0, row.example.row, cells, job.sampling.entries[0], [], [PlannedRequest(job.schema.names, cells)])
+    lesson.refine(plan, row.nearest, lesson.candidates(row.probabilities, policies))
+    return plan

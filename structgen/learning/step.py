@@ -3,21 +3,21 @@
 import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 
-from structgen.engines.base import Engine, Progress, Prompt
+from structgen.engines.base import Engine, Progress
 from structgen.job import Job
 from structgen.job.examples import row_text
-from structgen.job.lesson import Lesson, Policy
-from structgen.job.planner import Advice
-from structgen.prompt.embedding import load_embedder
+from structgen.job.plan import Plan, PlannedRequest
+from structgen.job.planner import Planner
+from structgen.learning.embedding import load_embedder
+from structgen.learning.lesson import Lesson, Policy
+from structgen.learning.trial import Ask, Decision, decide
 from structgen.quality.wording import percent
 from structgen.records import digest
-from structgen.run.trial import Decision, decide
-from structgen.store import Journal
 
 _EMBEDDED_AT_ONCE = 512
 T = TypeVar("T")
@@ -25,22 +25,30 @@ T = TypeVar("T")
 _latest: dict[bytes, tuple[Lesson, dict[str, Decision]]] = {}
 
 
-class Teacher:
-    """Call it with the cells of some rows for their advice. `check_stop` raises once the run is to stop."""
+class Cache(Protocol):
+    def cached(self, key: bytes) -> bytes | None: ...
 
-    def __init__(
-        self,
-        job: Job,
-        engine: Engine,
-        model: str,
-        journal: Journal | None,
-        check_stop: Callable[[], None],
-        progress: Progress,
-    ) -> None:
-        self._job, self._engine, self._journal = job, engine, journal
-        self._check_stop, self._progress = check_stop, progress
-        self._embedder = _aside(lambda: load_embedder(model, progress))
-        key = digest(job.fingerprint, job.request_key, engine.identity, self._embedder.identity)
+    def cache(self, values: dict[bytes, bytes]) -> None: ...
+
+
+class Setting(NamedTuple):
+    """What a run gives to learning."""
+
+    engine: Engine
+    ask: Ask
+    cache: Cache
+    check_stop: Callable[[], None]  # raises once the run is to stop
+    progress: Progress
+
+
+class LearningStep:
+    """Gives each plan its nearest examples and its candidates. `model` is the embedding model."""
+
+    def __init__(self, job: Job, model: str, setting: Setting) -> None:
+        self._job, self._planner = job, Planner(job)
+        self._engine, self._ask, self._cache, self._check_stop, self._progress = setting
+        self._embedder = _aside(lambda: load_embedder(model, self._progress))
+        key = digest(job.fingerprint, job.request_key, self._engine.identity, self._embedder.identity)
         if (known := _latest.get(key)) is None:
             _latest.clear()
             lesson = _aside(lambda: Lesson(job, self._embed_examples))
@@ -59,23 +67,22 @@ class Teacher:
             *self._unseen_notes(),
         ]
 
-    def __call__(self, rows: list[dict[str, str]]) -> list[Advice]:
-        texts = [row_text(cells) for cells in rows]
-        advice = _aside(lambda: self._lesson.advise(texts, self._embedder.embed(texts), self._policies))
-        return [self._fitted(one, cells) for one, cells in zip(advice, rows, strict=True)]
+    def __call__(self, plans: list[Plan]) -> None:
+        texts = [row_text(plan.cells) for plan in plans]
+        _aside(lambda: self._lesson.advise(plans, self._embedder.embed(texts), self._policies))
+        for request in (request for plan in plans for request in plan.requests):
+            self._fit(request)
 
-    def _fitted(self, advice: Advice, cells: dict[str, str]) -> Advice:
+    def _fit(self, request: PlannedRequest) -> None:
         """Drop the furthest examples until the row and its answer have room."""
-        job, examples = self._job, advice.examples
-        while examples and not advice.settles(job.fields):
-            left = self._engine.tokens_left(Prompt(advice.turns, job.template.fill(cells), examples))
-            if left is None or left >= min(job.sampling.entries[0].max_new_tokens, 1_024):
+        while request.nearest:
+            left = self._engine.tokens_left(self._planner.prompt(request))
+            if left is None or left >= min(self._job.sampling.entries[0].max_new_tokens, 1_024):
                 break
-            examples = examples[2:]
-        return advice._replace(examples=examples)
+            request.nearest = request.nearest[1:]
 
     def _embed_examples(self, texts: list[str]) -> torch.Tensor:
-        journal, size = self._journal, self._embedder.size
+        size = self._embedder.size
         vectors = np.empty((len(texts), size), dtype=np.float16)
         for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
             self._check_stop()
@@ -85,23 +92,21 @@ class Teacher:
             }
             missing = []
             for place, key in keys.items():
-                if stored := journal and journal.cached(key):
+                if stored := self._cache.cached(key):
                     vectors[place] = np.frombuffer(stored, dtype=np.float16)
                 else:
                     missing.append(place)
             if missing:
                 self._progress(f"Reading the examples: {start:,} of {len(texts):,}", start / len(texts))
                 vectors[missing] = self._embedder.embed([texts[place] for place in missing]).numpy()
-                if journal:
-                    journal.cache({keys[place]: vectors[place].tobytes() for place in missing})
+                self._cache.cache({keys[place]: vectors[place].tobytes() for place in missing})
         return torch.from_numpy(vectors)
 
     def _decide(self, lesson: Lesson, key: bytes) -> dict[str, Decision]:
-        if stored := self._journal and self._journal.cached(key):
+        if stored := self._cache.cached(key):
             return {name: Decision(Policy(*policy), note) for name, (policy, note) in json.loads(stored).items()}
-        decisions = decide(self._job, lesson, self._engine, self._check_stop, self._progress)
-        if self._journal:
-            self._journal.cache({key: json.dumps(decisions).encode()})
+        decisions = decide(self._job, lesson, self._ask, self._progress)
+        self._cache.cache({key: json.dumps(decisions).encode()})
         return decisions
 
     def _unseen_notes(self) -> list[str]:

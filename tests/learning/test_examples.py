@@ -10,8 +10,8 @@ from pydantic import BaseModel
 import structgen
 from structgen.engines.base import Answer
 from structgen.errors import InputError
-from structgen.prompt.embedding import Embedder
-from structgen.run import learning
+from structgen.learning import step
+from structgen.learning.embedding import Embedder
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, asked
 
@@ -52,7 +52,7 @@ def generate(reply, schema=Thing, examples=SOLVED, rows=ROWS, room=None, **optio
 
 @pytest.fixture(autouse=True)
 def no_lesson_in_memory():
-    learning._latest.clear()
+    step._latest.clear()
 
 
 def test_a_row_that_the_classifier_settles_needs_no_model(caplog):
