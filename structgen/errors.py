@@ -34,6 +34,10 @@ class RowError(StructgenError):
     """One row cannot be answered; the run goes on."""
 
 
+class EmptyRow(RowError):
+    """A row that gives the model nothing to read. It is no failure, and counts in no figure."""
+
+
 class StorageError(StructgenError):
     """The store or an output file cannot be read or written."""
 

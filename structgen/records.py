@@ -87,10 +87,13 @@ class OutputField(NamedTuple):
         return output
 
 
+SKIPPED = -2  # the `sureness` of a row with nothing to read
+
+
 def sureness(record: Record) -> float:
     """The product of a record's confidences. Failed rows rank below all others, and rows with none above."""
     if record["status"] != "valid":
-        return -1
+        return SKIPPED if record.get("skipped") else -1
     known = [value for value in record["confidence"].values() if value is not None]
     return math.prod(known) if known else 2
 

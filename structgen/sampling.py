@@ -45,7 +45,7 @@ class Sampling:
     temperature: float = _setting(
         1.0,
         float,
-        "0 is greedy",
+        "0 is greedy, which a job with a schema is unless it samples in some way",
         Range(0, 1e30, "a number of 0 or more"),
         Slider("Temperature", 0, 2, 0.05, "0 always takes the likeliest token"),
     )

@@ -56,7 +56,7 @@ LAYERS = [
     "schema tables",
     "documents values",
     "sampling",
-    "records settings encoding",
+    "records settings encoding machine",
     "errors",
 ]
 

@@ -86,6 +86,7 @@ def _run_flags(run: argparse.ArgumentParser) -> None:
     sampling = run.add_argument_group("sampling")
     for key, setting in SETTINGS.items():
         default = f" (default: {DEFAULTS[key]:g})" if isinstance(DEFAULTS[key], int | float) else ""
+        default = " (otherwise: 1)" if key == "temperature" else default
         name = {float: "X", int: "N", str: "PATTERN", tuple: "TEXT"}[setting.kind]
         reading: dict[str, Any] = {"action": "append"} if setting.kind is tuple else {"type": setting.kind}
         sampling.add_argument(f"--{key.replace('_', '-')}", metavar=name, help=setting.help + default, **reading)

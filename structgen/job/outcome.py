@@ -123,6 +123,7 @@ def as_outcome(record: Record) -> Outcome:
         tuple(record["warnings"]),
         record.get("item_confidence"),
         record.get("settled_by"),
+        record.get("skipped", False),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from structgen.compiler import compile_pattern, narrowed
 from structgen.engines.base import Prompt, Request, Turn
-from structgen.errors import InputError, RowError
+from structgen.errors import EmptyRow, InputError, RowError
 from structgen.job.examples import Example
 from structgen.job.job import Job
 from structgen.job.plan import Plan, PlannedRequest
@@ -34,6 +34,9 @@ class Planner:
         except InputError as error:  # Rows that can be read only once were not checked in advance.
             raise RowError(str(error)) from None
         cells = job.cells(row)
+        if cells and not any(cells.values()) and job.count is None:
+            names = ", ".join(f'"{name}"' for name in cells)
+            raise EmptyRow(f"The model was not asked, since all that the prompt reads is empty in this row: {names}.")
         warnings = [f'The cell in the column "{name}" is empty.' for name, text in cells.items() if not text]
         warnings += row.origin["notes"] if row.origin else ()
         return Plan(position, row, cells, sampling, warnings, [PlannedRequest(job.schema.names, cells)])

@@ -14,6 +14,8 @@ from structgen.sampling import SEEDS, SETTINGS, Sampling, check_key, check_sampl
 from structgen.settings import Limits
 
 _COLUMN_PREFIX = "sampling."
+# Whoever sets one of these means to sample.
+_FILTERS = ("top_p", "top_k", "min_p", "sampling_seed")
 
 
 class JobSampling:
@@ -24,17 +26,17 @@ class JobSampling:
         given: Any = recipe.sampling
         self.per_row = isinstance(given, list | tuple)
         entries = given if self.per_row else [{} if given is None else given]
+        self._has_right_answers = has_schema and recipe.samples == 1 and recipe.count is None
         self.entries = [
-            self._checked(entry, Sampling(), f"Sampling settings {number} of the list: " * self.per_row)
+            self._checked(entry, {}, f"Sampling settings {number} of the list: " * self.per_row)
             for number, entry in enumerate(entries, 1)
         ]
+        self._given = [_as_given(entry, checked) for entry, checked in zip(entries, self.entries, strict=True)]
         self.regex = None if self.per_row else self.entries[0].regex  # what a plain text from the user must match
 
     def as_given(self) -> Any:
         """The settings as plain values, for a recipe."""
-        changed = [entry.changed() for entry in self.entries]
-        changed = [entry | {"stop": list(entry["stop"])} if "stop" in entry else entry for entry in changed]
-        return changed if self.per_row else changed[0]
+        return self._given if self.per_row else self._given[0]
 
     def check_columns(self, columns: Iterable[str]) -> None:
         """With no sampling columns, the entries are final and can be checked against the number of samples."""
@@ -55,7 +57,7 @@ class JobSampling:
         if columns := sampling_columns(tuple(row)):
             given = {key: _read_cell(key, row.get(column)) for key, column in columns.items()}
             place = f"Row {index + 1}, sampling columns: "
-            sampling = self._checked(given, sampling, place)
+            sampling = self._checked(given, self._given[index if self.per_row else 0], place)
             self._check_samples(sampling, place)
             own_seed = own_seed or given.get("sampling_seed") is not None
         if (seed := sampling.sampling_seed) is None or sampling.greedy:
@@ -65,9 +67,15 @@ class JobSampling:
             seed = int.from_bytes(digest(seed, index)[:7])
         return replace(sampling, sampling_seed=(seed + sample) % SEEDS if sample else seed)
 
-    def _checked(self, given: Any, base: Sampling, place: str) -> Sampling:
+    def _checked(self, given: Any, base: dict[str, Any], place: str) -> Sampling:
+        """Sampling costs accuracy, so a job with right answers is greedy until its user asks for something else."""
         try:
-            sampling = check_sampling(given, base)
+            sampling = check_sampling(given, check_sampling(base))
+            asked = (
+                "temperature" in base or given.get("temperature") is not None or sampling.changed().keys() & _FILTERS
+            )
+            if self._has_right_answers and not asked:
+                sampling = replace(sampling, temperature=0.0)
             if sampling.max_new_tokens > self._limits.max_new_tokens:
                 raise LimitError(
                     f"max_new_tokens is {sampling.max_new_tokens:,}, past the limit of "
@@ -87,6 +95,13 @@ class JobSampling:
                 f"{place}{self._samples} samples of a row would all be the same at temperature 0 or top_k 1. "
                 "Raise the temperature, or ask for one sample."
             )
+
+
+def _as_given(given: Any, checked: Sampling) -> dict[str, Any]:
+    """What the user set, as plain values. Only the temperature means something at its default."""
+    plain = {key: list(value) if key == "stop" else value for key, value in checked.changed().items()}
+    plain.pop("temperature", None)
+    return plain if given.get("temperature") is None else {"temperature": checked.temperature} | plain
 
 
 @lru_cache(maxsize=16)

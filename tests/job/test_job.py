@@ -308,3 +308,30 @@ def test_an_item_that_is_repeated_gets_a_warning(names, warned):
     assert record["status"] == "valid"
     warning = f'"team.people" holds the same item {warned} times. Check that the model did not repeat itself.'
     assert record["warnings"] == ([warning] if warned else [])
+
+
+@pytest.mark.parametrize(
+    ("options", "temperature"),
+    [
+        ({}, 0),
+        ({"sampling": {"max_new_tokens": 9, "presence_penalty": 1, "temperature": None}}, 0),
+        ({"sampling": {"temperature": 1}}, 1),
+        ({"sampling": {"sampling_seed": 3}}, 1),
+        ({"sampling": [{"top_p": 0.9}]}, 1),
+        ({"rows": [{"name": "Ann", "sampling.min_p": "0.1"}]}, 1),
+        ({"rows": [{"name": "Ann", "sampling.min_p": ""}]}, 0),
+        ({"rows": [{"name": "Ann", "sampling.stop": "x"}], "sampling": {"temperature": 1}}, 1),
+        ({"samples": 2}, 1),
+        ({"count": 1}, 1),
+        ({"schema": None}, 1),
+    ],
+)
+def test_a_job_with_a_schema_is_greedy_unless_it_asks_to_sample(options, temperature):
+    assert requests(**options)[0].sampling.temperature == temperature
+
+
+@pytest.mark.parametrize("sampling", [{}, {"temperature": 1}, {"top_k": 5}])
+def test_a_stored_recipe_samples_as_its_job_did(sampling):
+    first = job(Person, PROMPT, sampling=sampling)
+    assert first.recipe.sampling == sampling
+    assert Job(first.recipe).sampling.entries == first.sampling.entries

@@ -55,7 +55,7 @@ def test_answers_that_come_backwards_are_yielded_in_order():
     assert found == [(0, 0, "a"), (0, 1, "a"), (1, 0, "b"), (1, 1, "b")]
 
 
-@pytest.mark.parametrize(("sampling", "sent"), [(GREEDY, 20), ({}, 60)])
+@pytest.mark.parametrize(("sampling", "sent"), [(GREEDY, 20), ({"temperature": 1}, 60)])
 def test_duplicates_are_kept_and_greedy_ones_asked_once(sampling, sent):
     names = [str(number // 2 % 20) for number in range(60)]
     records, requests = generate(names, sampling=sampling)

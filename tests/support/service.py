@@ -14,7 +14,7 @@ from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, PROMPT, SOURCE, asked, person
 
 NAMES = [f"name {number}" for number in range(30)]
-SAMPLED = Recipe(SOURCE, PROMPT, retries=0)
+SAMPLED = Recipe(SOURCE, PROMPT, {"temperature": 1.0}, retries=0)
 EXACT = Recipe(SOURCE, PROMPT, GREEDY, retries=0)
 
 

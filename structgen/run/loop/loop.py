@@ -6,7 +6,7 @@ from copy import deepcopy
 from itertools import islice
 
 from structgen.engines.base import Engine
-from structgen.errors import RowError
+from structgen.errors import EmptyRow, RowError
 from structgen.job import Job
 from structgen.job.outcome import Outcome, as_outcome, assemble, judge, revalidate
 from structgen.job.plan import Plan, Step
@@ -98,9 +98,11 @@ class _Loop:
         try:
             plan = self._planner.plan(row, position)
         except RowError as error:
-            return Place(position, row, stored is not None), Outcome("error", "", str(error))
-        if stored and (outcome := revalidate(self._job.schema, plan, as_outcome(stored))):
-            return Place(position, row, stored=True), outcome
+            notes = tuple(row.origin["notes"]) if row.origin else ()
+            outcome = Outcome("error", "", str(error), warnings=notes, skipped=isinstance(error, EmptyRow))
+            return Place(position, row, stored is not None), as_outcome(stored) if stored else outcome
+        if stored and (kept := revalidate(self._job.schema, plan, as_outcome(stored))):
+            return Place(position, row, stored=True), kept
         return Place(position, row), plan
 
     def _start(self, place: Place, plan: Plan) -> None:
