@@ -6,10 +6,11 @@ from contextlib import suppress
 from structgen.engines.base import Engine, Progress
 from structgen.engines.servers.client import Json
 from structgen.engines.servers.dialect import Dialect, Server, cards_by_id, choose_model
-from structgen.engines.servers.http import AccessDenied, Http
+from structgen.engines.servers.http import Http
 from structgen.engines.servers.llama import Llama
 from structgen.engines.servers.ollama import Ollama
 from structgen.engines.servers.openai import OpenAI
+from structgen.engines.servers.refusals import AccessDenied
 from structgen.engines.servers.vllm import Vllm
 from structgen.engines.sglang import server as sglang
 from structgen.errors import InputError
@@ -52,6 +53,11 @@ async def _recognise(http: Http, model: str | None) -> Dialect | None:
         return None
     if "version" in await _optional(http, "/api/version") and "models" in await _optional(http, "/api/tags"):
         return Ollama(http, choose_model(cards, model, http.url))
+    if model and cards and not {model, f"{model}:latest"} & cards.keys():
+        # A gateway takes more names than it lists.
+        unlisted = OpenAI(http, model, base)
+        if await unlisted.is_served(cards):
+            return unlisted
     return OpenAI(http, choose_model(cards, model, http.url), base)
 
 

@@ -16,6 +16,7 @@ from structgen.errors import EngineError, InputError, RowError, suggestion
 from structgen.sampling import Sampling
 
 HELLO = Prompt((), ("Say hello.",))
+THINKING_TOKENS = 4096  # added to the budget of a model that always thinks, since servers count both together
 
 # The shapes in which the common model families spell their control tokens.
 _USUAL_CONTROL = re.compile(
@@ -28,6 +29,7 @@ class Dialect(ABC):
 
     title: str  # the server's name, as it may start a sentence
     window: int
+    fitting_model = "a model for which it supports structured output"
     forwards = False  # whether the server passes rows on to another machine
 
     def __init__(self, http: Http, model: str) -> None:
@@ -64,7 +66,7 @@ class Dialect(ABC):
     def not_enforced(self, text: str) -> EngineError:
         return EngineError(
             f"{self.title} at {self.http.url} does not apply constraints: it answered {text!r:.80} where only "
-            f"{PROBE!r} was allowed. Update it, or choose a model for which it supports structured output."
+            f"{PROBE!r} was allowed. Update it, or choose {self.fitting_model}."
         )
 
 

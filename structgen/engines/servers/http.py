@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import ipaddress
 import json
 import random
 import re
@@ -13,7 +12,10 @@ from urllib.parse import unquote, urlsplit
 
 import aiohttp
 
+from structgen.engines.network import is_this_machine, proxy_for
+from structgen.engines.servers import refusals
 from structgen.engines.servers.client import Json
+from structgen.engines.servers.refusals import Forbidden, NotFound, Retryable
 from structgen.errors import EngineError, InputError, RowError
 
 # People paste the address of a route as often as that of the server.
@@ -34,18 +36,6 @@ class Timeouts(NamedTuple):
 TIMEOUTS = Timeouts()
 
 
-class Retryable(Exception):
-    """An attempt failed, and another may succeed."""
-
-    def __init__(self, cause: str, *, busy: bool = False, wait: float = 0) -> None:
-        super().__init__(cause)
-        self.busy, self.wait = busy, wait
-
-
-class AccessDenied(EngineError):
-    """The server wants a key, or another one."""
-
-
 FAULTS = (Retryable, aiohttp.ClientError, OSError)  # TimeoutError is an OSError.
 
 
@@ -54,6 +44,7 @@ class Http:
 
     kind = "an OpenAI-compatible server"  # what the URL should lead to
     canary: tuple[str, Json] | None = None  # the route and body of a request that a working server always answers
+    not_retried: tuple[str, ...] = ()  # words of the server's faults that the caller mends itself
     faults = 0
 
     def __init__(self, url: str, api_key: str | None = None) -> None:
@@ -65,7 +56,7 @@ class Http:
         if not usable:
             raise InputError("The server's URL cannot be read. Write it like http://localhost:30000.")
         path = _ROUTE.sub("", parts.path.rstrip("/"), count=1)
-        self.remote = not _is_this_machine(parts.hostname or "")
+        self.remote = not is_this_machine(parts.hostname or "")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         self._query = parts.query
         self._headers: dict[str, str] = {}
@@ -77,7 +68,11 @@ class Http:
             self._headers["Authorization"] = f"Bearer {api_key}"
         elif basic:
             self._headers["Authorization"] = f"Basic {basic}"
-        self._secrets = [secret for secret in (api_key, basic, password or user, parts.query) if secret]
+        self._proxy = proxy_for(self.url)
+        if self._proxy and not self._proxy.startswith(("http://", "https://")):
+            raise InputError(f"Only an HTTP proxy can be used. Name one, or add {parts.hostname} to NO_PROXY.")
+        proxy_login = (self._proxy or "").partition("://")[2].rpartition("@")[0]
+        self._secrets = [secret for secret in (api_key, basic, password or user, parts.query, proxy_login) if secret]
         self._answered = self._heard = time.monotonic()
         self._sent: dict[object, float] = {}  # when each attempt in flight began, oldest first
         self._watcher: asyncio.Task[None] | None = None
@@ -116,12 +111,17 @@ class Http:
 
     async def _persist(self, route: str, body: Json) -> Json:
         timeout = TIMEOUTS.request + TIMEOUTS.per_token * _new_tokens(body)
-        pauses, began, failures, refusals = TIMEOUTS.pauses, time.monotonic(), 0, 0
+        pauses, began, failures, waits = TIMEOUTS.pauses, time.monotonic(), 0, 0
         while True:
             try:
                 return await self._attempt(route, body, timeout)
             except Retryable as error:
                 failure = error
+            except Forbidden as error:
+                if not self.canary:
+                    raise
+                await self._check_alive(self.canary, timeout)  # It is forbidden too if the key is at fault.
+                raise refusals.of_one_request(error.cause) from None
             except aiohttp.ConnectionTimeoutError as error:
                 failure = Retryable(self._describe(error))
             except TimeoutError:
@@ -133,14 +133,14 @@ class Http:
             if failure.busy:
                 if self._idle_since(began) > TIMEOUTS.busy:
                     raise EngineError(f"The server at {self.url} stays too busy ({failure}). Try again later.")
-                refusals += 1
+                waits += 1
             else:
                 failures += 1
             if failures > len(pauses) + 1:
                 raise RowError(f"The server failed on this row {failures} times: {failure}")
             if failures > len(pauses) and not failure.busy:
                 await self._check_alive(self.canary or (route, body), timeout)
-            pause = pauses[min(failures + refusals, len(pauses)) - 1]
+            pause = pauses[min(failures + waits, len(pauses)) - 1]
             await asyncio.sleep(max(failure.wait, pause * random.uniform(0.75, 1.25)))
 
     def _idle_since(self, began: float) -> float:
@@ -176,8 +176,9 @@ class Http:
         return reply
 
     def _check_finished(self, reply: Json) -> None:
-        if any(choice.get("finish_reason") == "abort" for choice in reply.get("choices", ())):
-            raise Retryable("the server aborted it")
+        for choice in reply.get("choices", ()):
+            if choice.get("finish_reason") in ("abort", "error"):
+                raise Retryable(self._scrub(refusals.message(choice.get("error") or "the server aborted it")))
 
     async def _exchange(self, method: str, route: str, body: Json | None, timeout: float) -> Json:
         response, content = await self._send(method, route, body, timeout)
@@ -186,27 +187,32 @@ class Http:
             reply = json.loads(content)
         except (ValueError, RecursionError):
             reply = content.decode(errors="replace")
+        if status == 200 and method == "POST":
+            status = refusals.status_inside(reply)
         if status == 200 and isinstance(reply, dict):
             return reply
-        cause = f"HTTP {status}: {self._scrub(_message(reply))}"
-        if status in (401, 403):
-            raise AccessDenied(f"The server at {self.url} refused access ({cause}). Set STRUCTGEN_API_KEY to its key.")
+        cause = f"HTTP {status}: {self._scrub(refusals.message(reply))}"
+        if error := refusals.ending(self.url, status, reply, cause):
+            raise error
         # A server with a web page may send that for every route that it lacks.
         is_page = method == "GET" and response.content_type == "text/html"
-        if (status == 200 and not is_page) or status in (408, 429) or status >= 500:
-            wait = response.headers.get("Retry-After", "")
-            busy = status == 429 or "queue is full" in cause
-            raise Retryable(cause, busy=busy, wait=min(int(wait), TIMEOUTS.busy) if wait.isdecimal() else 0)
+        may_pass = (status == 200 and not is_page) or status in (408, 429) or status >= 500
+        if may_pass and not any(words in cause for words in self.not_retried):
+            wait = min(refusals.retry_after(response.headers), TIMEOUTS.busy)
+            raise Retryable(cause, busy=status == 429 or "queue is full" in cause, wait=wait)
         if method == "POST" and (status < 400 or status in (404, 405)):
-            raise EngineError(f"{self.url} does not serve {route} ({cause}). Give the URL of {self.kind}.")
-        raise RowError(f"The server refused this request ({cause})")
+            raise NotFound(f"{self.url} does not serve {route} ({cause}). Give the URL of {self.kind}.")
+        raise refusals.of_one_request(cause)
 
     async def _send(
         self, method: str, route: str, body: Json | None, timeout: float
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         limits = aiohttp.ClientTimeout(total=timeout, sock_connect=TIMEOUTS.ping)
         address = self.url + route + (f"{'&' if '?' in route else '?'}{self._query}" if self._query else "")
-        async with self._session.request(method, address, json=body, timeout=limits, allow_redirects=False) as response:
+        # The key is no header of the session's, since aiohttp shows those to a proxy.
+        async with self._session.request(
+            method, address, json=body, headers=self._headers, timeout=limits, proxy=self._proxy, allow_redirects=False
+        ) as response:
             content = await response.read()
         self._heard = time.monotonic()
         return response, content
@@ -231,15 +237,18 @@ class Http:
     def _session(self) -> aiohttp.ClientSession:
         # Most servers close a connection that is idle for 5 s; leaving first avoids writing to a closed one.
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=3)
-        return aiohttp.ClientSession(connector=connector, headers=self._headers)
+        return aiohttp.ClientSession(connector=connector)
 
     def _dead(self, error: Exception) -> EngineError:
+        proxied = " It is reached through your proxy; NO_PROXY lists the hosts that are not." if self._proxy else ""
         return EngineError(
             f"The server at {self.url} does not answer ({self._describe(error)}). "
-            "Check the URL and that the server is running, then try again."
+            f"Check the URL and that the server is running, then try again.{proxied}"
         )
 
     def _describe(self, error: Exception) -> str:
+        if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own text holds the proxy's login.
+            return f"the proxy answered HTTP {error.status}"
         return "timed out" if isinstance(error, TimeoutError) else self._scrub(str(error) or type(error).__name__)
 
     def _scrub(self, text: str) -> str:
@@ -248,23 +257,8 @@ class Http:
         return " ".join(text.split())[:400]
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified
-
-
 def _new_tokens(body: Json) -> int:
     """The most tokens that a request asks for, under any dialect's name for that."""
     settings = body.get("sampling_params") or body.get("options") or body
     names = ("max_new_tokens", "max_tokens", "max_completion_tokens", "n_predict", "num_predict")
     return max(settings.get(name, 0) for name in names)
-
-
-def _message(reply: object) -> str:
-    """The words of an error, which servers nest in different ways."""
-    while isinstance(reply, dict) and (key := next((k for k in ("error", "message", "detail") if k in reply), None)):
-        reply = reply[key]
-    return str(reply)

@@ -14,22 +14,28 @@ from structgen.engines.servers.client import Json
 from structgen.engines.servers.dialect import HELLO, Dialect, settings
 from structgen.engines.servers.replies import text_of, token_bytes, too_long, typed
 from structgen.engines.servers.rescoring import Step, follows, read_step, rescore
+from structgen.engines.servers.shared_context import SharedContext
 from structgen.engines.thinking import answer_opening
-from structgen.errors import RowError
+from structgen.errors import EngineError, RowError
 
 _LISTED = 64  # alternatives at each step, from which its probability after the mask is worked out
 _FINISHES: dict[str, Any] = {"eos": "end", "limit": "length", "word": "stop"}
 # These replace the server's own defaults, and put the filters in SGLang's order.
 _PLAIN = {"samplers": ["penalties", "temperature", "top_k", "top_p", "min_p"], "repeat_penalty": 1, "mirostat": 0}
 _MARK = "QzQ"
+_FULL = "Context size has been exceeded"
+_TRIES_WHEN_FULL = 5  # Another client may be filling it too.
 
 
 class Llama(Dialect):
     title = "llama-server"
     _answer_opening = ""
+    _context = 0
 
     async def describe(self, thorough: bool) -> Json:
-        props = await self._props()
+        # A router unloads a model to make room for another. Once connected, only a row may make it load ours again.
+        if not (props := await self._props(load=not self._context)):
+            return {}
         described = {
             "model file": props["model_path"],
             "build": props.get("build_info"),
@@ -42,13 +48,15 @@ class Llama(Dialect):
         if thorough:
             cards = (await self.http.get("/v1/models"))["data"]
             meta = next((card.get("meta") for card in cards if card["id"] == self.model), None) or {}
-            described["size"] = [meta.get("n_params"), meta.get("size")]
+            if meta or not self._context:
+                described["size"] = [meta.get("n_params"), meta.get("size")]
         return described
 
     async def probe(self) -> None:
-        props = await self._props()
+        props = await self._props(load=True)
         self.window = 2 * props["total_slots"]
         self._context = typed(props["default_generation_settings"]["n_ctx"], int)
+        self._shared, self.http.not_retried = SharedContext(self._context), (_FULL,)
         turns = [{"role": role, "content": _MARK} for role in ("user", "assistant", "user")]
         asked, history = await self._apply_template(turns[:1]), (await self._apply_template(turns)).split(_MARK)
         between = history[1] if len(history) == 4 else ""
@@ -89,7 +97,20 @@ class Llama(Dialect):
         }
         if grammar:
             body["grammar"] = await asyncio.to_thread(lambda: grammar.gbnf)
-        return await asyncio.to_thread(_read, await self._post("/completion", body), grammar and grammar.compact)
+        return await asyncio.to_thread(_read, await self._complete(body), grammar and grammar.compact)
+
+    async def _complete(self, body: Json) -> Json:
+        """By default all slots share one context, and when that fills the server fails every row in it."""
+        for pause in range(_TRIES_WHEN_FULL):
+            await asyncio.sleep(max(pause - 1, 0))
+            try:
+                async with self._shared.hold(len(body["prompt"]) + body["n_predict"]):
+                    return await self._post("/completion", body)
+            except RowError as error:
+                if _FULL not in str(error):
+                    raise
+                self._shared.has_filled = True
+        raise RowError("llama-server's context stays full of other requests. Start it with a larger --ctx-size.")
 
     async def _encode(self, prompt: Prompt) -> list[int]:
         if prompt.turns is None:
@@ -107,8 +128,11 @@ class Llama(Dialect):
 
     # A server with several models needs the model's name in every request. One with a single model ignores it.
 
-    async def _props(self) -> Json:
-        return await self.http.get(f"/props?model={quote(self.model, safe='')}", slow=True)
+    async def _props(self, load: bool) -> Json:
+        route = f"/props?model={quote(self.model, safe='')}{'' if load else '&autoload=false'}"
+        if not (props := await self.http.get(route, slow=True)) and load:
+            raise EngineError(f"llama-server at {self.http.url} does not load {self.model}. Load it there first.")
+        return props
 
     async def _post(self, route: str, body: Json) -> Json:
         return await self.http.post(route, body | {"model": self.model})

@@ -7,7 +7,7 @@ from typing import Any
 from structgen.engines.base import Answer, Request
 from structgen.engines.servers.by_schema import BySchema
 from structgen.engines.servers.client import Json
-from structgen.engines.servers.dialect import HELLO, settings
+from structgen.engines.servers.dialect import HELLO, THINKING_TOKENS, settings
 from structgen.engines.servers.portable_schema import PortableSchema
 from structgen.engines.servers.replies import text_of
 from structgen.engines.servers.rescoring import read_step, rescore
@@ -21,10 +21,13 @@ _WHOLE_PROMPT = {"stream": False, "truncate": False, "shift": False}
 class Ollama(BySchema):
     title = "Ollama"
     window = 4
+    fitting_model = "a GGUF model: its MLX runner ignores the schema"
+    _always_thinks = False
 
     async def describe(self, thorough: bool) -> Json:
         tags = (await self.http.get("/api/tags"))["models"]
         tag: Json = next((tag for tag in tags if tag["name"] == self.model), {})
+        self._always_thinks = (tag.get("details") or {}).get("family") == "gptoss" or "gpt-oss" in self.model
         self.forwards = bool(tag.get("remote_host"))
         return {"digest": tag.get("digest")} | ({"version": await self._version()} if thorough else {})
 
@@ -51,6 +54,9 @@ class Ollama(BySchema):
         # What is left out comes from the model's own defaults.
         options = {"top_k": max(sampling.top_k, 0), "min_p": sampling.min_p, "repeat_penalty": 1.0}
         body: Json = {"model": self.model, "think": False, "options": settings(sampling, "num_predict") | options}
+        if is_chat and self._always_thinks:
+            body["think"] = "low"
+            body["options"]["num_predict"] += THINKING_TOKENS
         if is_chat:
             body["messages"] = await self.prompts.messages(request.prompt)
         else:
@@ -69,6 +75,8 @@ class Ollama(BySchema):
                 "Shorten this row's cells, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH."
             ) from None
         text = text_of(reply["message"]["content"] if is_chat else reply["response"])
+        if not reply.get("done_reason"):
+            raise RowError(f"Ollama broke the answer off, as it does when the model repeats itself: {text[-60:]!r}")
         steps = [read_step(score) for score in reply.get("logprobs") or ()]
         tokens = await asyncio.to_thread(rescore, text, steps, body.get("format")) if steps else None
         return Answer(text, _FINISHES[reply["done_reason"]], tokens)

@@ -23,6 +23,14 @@ class Vllm(Dialect):
         await super().probe()
         self.http.canary = ("/v1/completions", {"model": self.model, "prompt": HELLO.text, "max_tokens": 1})
 
+    def notes(self, request: Request) -> list[str]:
+        if not (request.grammar and request.grammar.quotes):
+            return []
+        return [
+            "vLLM gives a regex 5 s to compile, and fails a row that needs longer, as a quote from a long cell may. "
+            "Set passages, or start vLLM with a larger VLLM_REGEX_COMPILATION_TIMEOUT_S."
+        ]
+
     async def tokens_left(self, prompt: Prompt) -> int:
         length, context = await self._count(await self._prompt_body(prompt))
         return context - length
@@ -56,7 +64,7 @@ class Vllm(Dialect):
         if request.logprobs:
             body["logprobs"] = True if is_chat else 0
         choice = (await self.http.post("/v1/chat/completions" if is_chat else "/v1/completions", body))["choices"][0]
-        answer, scores = read_choice(choice), choice.get("logprobs")
+        answer, scores = read_choice(choice, constrained=bool(request.grammar)), choice.get("logprobs")
         if isinstance(choice.get("stop_reason"), str):
             answer = answer._replace(finish="stop")
         if not scores:

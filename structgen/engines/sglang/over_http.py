@@ -5,7 +5,8 @@ import uuid
 from contextlib import suppress
 
 from structgen.engines.servers.client import Json
-from structgen.engines.servers.http import FAULTS, Http, Retryable
+from structgen.engines.servers.http import FAULTS, Http
+from structgen.engines.servers.refusals import Retryable
 from structgen.engines.servers.replies import typed
 from structgen.errors import EngineError, RowError
 

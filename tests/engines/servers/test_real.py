@@ -15,7 +15,7 @@ from structgen.errors import EngineError, InputError, RowError
 from tests.compiler.engines import CASES, define
 from tests.support.llama import llama_server, ollama, random_walker, shared_gguf
 from tests.support.mock_sglang import request
-from tests.support.sglang import free_port
+from tests.support.sglang import fetch, free_port
 
 pytestmark = pytest.mark.server
 
@@ -85,24 +85,34 @@ def test_a_llama_server_that_comes_back_with_another_file_ends_the_run(tmp_path,
         engine.submit(asked).result()
 
 
-def test_a_llama_server_with_several_models_lists_them(tmp_path):
+def test_long_rows_that_fill_the_default_slots_are_all_answered(tmp_path, engine_of):
+    with llama_server(random_walker(tmp_path / "walker.gguf"), "--ctx-size", "1024") as url:
+        engine, grammar = engine_of(url), compile_pattern("[ab]{60}")
+        futures = [engine.submit(request(f"{row:x}" * 500, grammar, max_new_tokens=100)) for row in range(16)]
+        assert [len(future.result().text) for future in futures] == [60] * 16
+
+
+def test_a_llama_router_lists_its_models_and_loads_ours_only_for_a_row(tmp_path):
     for name in ("one", "other"):
         random_walker(tmp_path / f"{name}.gguf")
-    with llama_server(None, "--models-dir", str(tmp_path)) as url:
+    with llama_server(None, "--models-dir", str(tmp_path), "--models-max", "1") as url:
         with pytest.raises(InputError, match="one, other"):
             structgen.open_engine(url)
         with structgen.open_engine(url, "other") as engine:
+            structgen.open_engine(url, "one").close()
+            engine.refresh()
+            assert not fetch(url + "/props?model=other&autoload=false")
             assert engine.submit(request("a", compile_pattern("ok"))).result().text == "ok"
 
 
 def test_openais_dialect_on_a_real_server(ollama_url, monkeypatch):
     monkeypatch.setattr(detect, "Ollama", lambda http, model: OpenAI(http, model, "/v1"))
     with structgen.open_engine(ollama_url) as engine:
-        (record,) = structgen.generate(
-            ["Rex the dog"], Pet, "{{name}}", sampling={"temperature": 0}, engine=engine
-        ).records()
+        rows = ["Rex the dog" + " " * 1000 + "barks.", "word " * 600]
+        record, cut = structgen.generate(rows, Pet, "{{name}}", sampling={"temperature": 0}, engine=engine).records()
     assert record["status"] == "valid"
     assert 0 < record["confidence"]["kind"] < 1
+    assert "too long" in cut["error"]  # On these routes, Ollama cuts it and answers.
 
 
 def test_ollama(ollama_url):
