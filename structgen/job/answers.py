@@ -50,8 +50,8 @@ class AnswerSchema:
         """The text that the model would write for an output, or for some of its keys."""
         return answer_json(self.model, output) if self.model else output
 
-    def output(self, text: str, cells: Mapping[str, str], regex: str | None = None) -> Any:
-        """The answer as plain JSON values. Raises Invalid."""
+    def output(self, text: str, cells: Mapping[str, str] | None = None, regex: str | None = None) -> Any:
+        """The answer as plain JSON values. Its quotes are checked if cells are given. Raises Invalid."""
         if self.model is None or self.constraint is None:
             if regex is not None and not matches(_pattern(regex), text):
                 raise Invalid("The answer does not match the regex.")
@@ -62,7 +62,7 @@ class AnswerSchema:
             raise Invalid(_describe(error)) from None
         except Exception as error:  # A user's validator may raise anything; it fails this row alone.
             raise Invalid(f"A validator raised {type(error).__name__}: {error}") from None
-        if self.constraint._quotes and (problem := self.constraint._check_quotes(json.loads(text), cells)):
+        if cells and self.constraint._quotes and (problem := self.constraint._check_quotes(json.loads(text), cells)):
             raise Invalid(problem)
         return output
 

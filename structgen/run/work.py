@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from structgen.engines.base import Engine, Progress, Prompt
 from structgen.errors import EngineError, InputError, RowError, StructgenError, blame
@@ -34,8 +35,17 @@ class Work:
     """Iterate it for the records in input order. With no engine, it was cancelled before it began and has none."""
 
     def __init__(
-        self, job: Job, table: Table, engine: Engine | None, journal: Journal, cancel: threading.Event
+        self,
+        job: Job,
+        table: Table,
+        engine: Engine | None,
+        journal: Journal,
+        cancel: threading.Event,
+        steps: Sequence[Step] = (),
+        taught: Callable[[], Iterable[tuple[InputRow, dict[str, Any]]]] = tuple,
     ) -> None:
+        """`steps` come before all others. `taught` gives the rows whose checks may teach, with their values."""
+        self._first_steps, self._taught = steps, taught
         self._job, self._table, self._engine, self._journal, self._cancel = job, table, engine, journal, cancel
         self.id, self.total, self.done_before = journal.run_id, journal.total, journal.done_before
         self.notes: list[str] = []
@@ -64,7 +74,7 @@ class Work:
                 plan = planner.plan(first)
                 self.notes += engine.notes(planner.request(plan, plan.requests[0]))
         try:
-            steps = self._learning(engine, settings, progress)
+            steps = [*self._first_steps, *self._learning(engine, settings, progress)]
         except _Stopped:
             return
         except BaseException:
