@@ -5,7 +5,7 @@ from structgen.settings import Settings
 
 
 def load(model: str | None, settings: Settings, progress: Progress, device: str = "cpu") -> Engine:
-    """Open the engine on "cpu" or "cuda:N". Raises EngineError if the model cannot run there."""
+    """Open the engine on "cpu", "cuda:N" or "mps". Raises EngineError if the model cannot run there."""
     # Imported here, so that `choice` and `machine` can be used without torch.
     from structgen.engines.local import loading
 

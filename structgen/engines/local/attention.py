@@ -1,4 +1,4 @@
-"""Attention for many rows packed into one sequence, by torch's operations.
+"""Attention for many rows packed into one sequence, by torch's operations on the CPU.
 
 A token attends to its row's shared prefix and to its row's own tokens. The two parts are computed apart and then
 merged, so that all the rows of a prefix meet one copy of its keys in one product. All indexing is worked out once per
@@ -6,13 +6,13 @@ step, so that a layer only gathers, multiplies and gathers back.
 """
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from structgen.engines.local.cache import Cache
-from structgen.engines.local.runner import Stream
+from structgen.engines.local.runner import Piece, Stream
 from structgen.engines.local.step import Scoring, Step
 
 # oneDNN builds and keeps a kernel for each shape, so rows' lengths are rounded up to a multiple of this.
@@ -46,7 +46,7 @@ class _Block(NamedTuple):
             return None
         if (window, groups) not in self.masks:
             positions = self.positions.repeat_interleave(groups, dim=1)[:, None, :, None]
-            distance = positions - torch.arange(self.slots.shape[1], device=positions.device)
+            distance = positions - torch.arange(self.slots.shape[1])
             hidden = (distance < 0) | (distance >= window) if window else distance < 0
             # A window can hide the whole prefix, which with -inf would give NaN.
             self.masks[window, groups] = hidden.to(dtype) * (torch.finfo(dtype).min / 2)
@@ -54,7 +54,7 @@ class _Block(NamedTuple):
 
 
 class TorchStep(Step):
-    def __init__(self, pieces: list[tuple[Stream, int]], cache: Cache, size: int) -> None:
+    def __init__(self, pieces: list[Piece], cache: Cache, size: int) -> None:
         super().__init__(pieces, cache, size)
         by_width: dict[int, list[_Span]] = defaultdict(list)
         for stream, places in self.own.items():
@@ -63,7 +63,7 @@ class TorchStep(Step):
         self._prefix_blocks = [self._prefix_block(prefix, places) for prefix, places in self.shared.items()]
         queries = torch.cat([block.queries.flatten() for block in self._own_blocks])
         # Where each token is among the results of the own blocks.
-        self._sources = queries.new_zeros(size).index_put_((queries,), self._tensor(range(len(queries))))
+        self._sources = queries.new_zeros(size).index_put_((queries,), torch.tensor(range(len(queries))))
 
     def attend(self, module: nn.Module, queries: Tensor, scoring: Scoring) -> Tensor:
         own = [self._within(block, module, queries, scoring) for block in self._own_blocks]
@@ -95,20 +95,17 @@ class TorchStep(Step):
         return mixed, total
 
     def _own_block(self, spans: list[_Span]) -> _Block:
-        offsets, lengths, fed = self._tensor([(one.offset, one.length, one.stream.fed) for one in spans]).T[..., None]
+        offsets, lengths, fed = torch.tensor([(one.offset, one.length, one.stream.fed) for one in spans]).T[..., None]
         rows = [span.stream.slots for span in spans]
         width = -(-max(map(len, rows)) // _WIDTH_UNIT) * _WIDTH_UNIT
         # Padding repeats a row's last query and first slot: an unwritten slot could hold NaN, which no mask hides.
-        slots = self._tensor([row + row[:1] * (width - len(row)) for row in rows])
-        within = torch.minimum(self._tensor(range(spans[0].length)), lengths - 1)
+        slots = torch.tensor([row + row[:1] * (width - len(row)) for row in rows])
+        within = torch.minimum(torch.tensor(range(spans[0].length)), lengths - 1)
         return _Block(offsets + within, slots, fed + within, causal=True, masks={})
 
     def _prefix_block(self, prefix: Stream, places: list[int]) -> _Block:
-        queries = self._tensor([places])
-        return _Block(queries, self._tensor([prefix.slots]), self.positions[queries], causal=False, masks={})
-
-    def _tensor(self, values: Any) -> Tensor:
-        return torch.tensor(values, device=self.cache.device)
+        queries = torch.tensor([places])
+        return _Block(queries, torch.tensor([prefix.slots]), self.positions[queries], causal=False, masks={})
 
 
 def _by_length(spans: list[_Span]) -> list[list[_Span]]:
@@ -129,7 +126,7 @@ def _by_length(spans: list[_Span]) -> list[list[_Span]]:
 def _attention(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float, softcap: float | None
 ) -> tuple[Tensor, Tensor]:
-    if queries.is_cpu and softcap is None and keys.shape == values.shape:
+    if softcap is None and keys.shape == values.shape:
         # The kernel behind scaled_dot_product_attention, which itself does not return the denominators.
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
         mixed, total = kernel(queries, keys, values, attn_mask=mask, scale=scale)

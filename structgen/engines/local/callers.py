@@ -21,6 +21,7 @@ class Row(NamedTuple):
     future: Future[Answer]
     stream: Stream
     writer: Writer
+    prompt_length: int  # of the stream's tokens, which the writer's follow
 
 
 def caller_key(request: Request) -> Hashable:

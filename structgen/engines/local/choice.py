@@ -9,6 +9,7 @@ from structgen.settings import Settings
 LARGE_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 WEIGHT_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 1}
+APPLE_PRECISIONS = ["bfloat16"]
 _LARGE_PARAMETERS = 1.8e9
 _WORKING_BYTES = 1.5e9
 _USUAL_CACHE_BYTES = 1.2e9  # with 16 bits to a number
@@ -33,6 +34,11 @@ def choose(model: str | None, settings: Settings, gpu: Gpu | None = None) -> Cho
     if gpu:
         return choose_among(model, settings, gpu_precisions(gpu.capability), gpu.free)
     return choose_among(model, settings, machine.precisions(), machine.free_memory())
+
+
+def choose_for_apple(model: str | None, settings: Settings) -> Choice:
+    """What would run on Apple's GPU, which shares the processor's memory."""
+    return choose_among(model, settings, APPLE_PRECISIONS, machine.free_memory())
 
 
 def gpu_precisions(capability: tuple[int, int]) -> list[str]:

@@ -1,22 +1,26 @@
 """Loading a model in its precision, on its device."""
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
-from structgen.engines.base import Progress
+from structgen.engines.base import Progress, Prompt
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.local import families, machine
-from structgen.engines.local.choice import choose_among, gpu_precisions
+from structgen.engines.local.choice import APPLE_PRECISIONS, Choice, choose_among, gpu_precisions
+from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.engine import LocalEngine
+from structgen.engines.local.gpu import check
+from structgen.engines.local.gpu.runner import GpuRunner
 from structgen.engines.local.linear import limit_kernel_caches
-from structgen.engines.local.packed import PackedRunner
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.runner import Runner
 from structgen.engines.local.vocabulary import Vocabulary
@@ -27,45 +31,95 @@ from structgen.settings import Settings
 log = logging.getLogger("structgen")
 
 
+class Loaded(NamedTuple):
+    """A model on its device, which has not computed anything there."""
+
+    model: str
+    folder: Path
+    precision: str
+    reason: str
+    network: Any
+    vocabulary: Vocabulary
+    probe: tuple[list[int], torch.Tensor] | None  # some tokens, and their logits on the CPU
+
+    @property
+    def identity(self) -> str:
+        return f"local {self.model} {fingerprint(self.folder)} {self.precision}"
+
+
 def load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
     limit_kernel_caches()
     # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they sleep
     # between operations, which slows the engine's thread. So loading computes on a thread that ends.
     with ThreadPoolExecutor(1) as loader:
         precisions, free = loader.submit(_abilities, device, settings.dtype).result()
-        model, precision, reason = choose_among(model, settings, precisions, free)
-        folder = model_folder(model, progress)
-        progress(f"Loading {model}", None)
-        transformers_logging.disable_progress_bar()
-        try:
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
-            runner = loader.submit(_load_runner, folder, precision, device, settings.cache_mb << 20).result()
-            vocabulary = Vocabulary(load_tokenizer(folder), runner.network)
-        except EngineError:
-            raise
-        except torch.OutOfMemoryError as error:
-            raise EngineError(
-                f'The model "{model}" does not fit in the GPU\'s {free / 1e9:.1f} GB of free memory. '
-                "Use a smaller model, or lower STRUCTGEN_CACHE_MB."
-            ) from error
-        except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
-            raise EngineError(
-                f'The model "{model}" cannot be loaded: {_first_line(error)} '
-                "The built-in engine needs a causal language model with safetensors weights and a fast tokenizer."
-            ) from error
-    engine = LocalEngine(runner, vocabulary, settings.threads or min(machine.cores(), torch.get_num_threads()))
-    engine.model, engine.reason, engine.precision = model, f"{reason} {caveat}".strip(), precision
-    engine.device = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
-    engine.identity = f"local {model} {fingerprint(folder)} {precision}"
-    engine.identity_v1 = f"local {model} {_revision_v1(folder)} torch.{precision}"
+        choice = choose_among(model, settings, precisions, free)
+        folder = _fetch(choice.model, progress)  # Here, so that Ctrl-C stops a download.
+        loaded = loader.submit(_read, choice, folder, precisions, settings, device, probe=device != "cpu").result()
+        return loader.submit(start, loaded, settings).result()
+
+
+def prepare(model: str | None, settings: Settings, progress: Progress, device: str) -> Loaded:
+    """The first half of `load`, on this thread, for a device that only a later process may use. It goes unchecked."""
+    precisions, free = _abilities(device, settings.dtype)
+    choice = choose_among(model, settings, precisions, free)
+    return _read(choice, _fetch(choice.model, progress), precisions, settings, device, probe=False)
+
+
+def _fetch(model: str, progress: Progress) -> Path:
+    folder = model_folder(model, progress)
+    progress(f"Loading {model}", None)
+    return folder
+
+
+def _read(choice: Choice, folder: Path, precisions: list[str], settings: Settings, device: str, probe: bool) -> Loaded:
+    model, precision, reason = choice
+    transformers_logging.disable_progress_bar()
+    with _explained(
+        model, "The built-in engine needs a causal language model with safetensors weights and a fast tokenizer."
+    ):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
+        dtype = "auto" if precision == "int8" else getattr(torch, precision)
+        network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False).eval()
+        vocabulary = Vocabulary(load_tokenizer(folder), network)
+        expected = None
+        if probe and not getattr(config, "quantization_config", None):  # Such a model may run on no CPU.
+            ids = vocabulary.encode(Prompt(None, (check.TEXT,)))
+            expected = ids, check.logits_on_cpu(network, ids)
+        return Loaded(model, folder, precision, f"{reason} {caveat}".strip(), network.to(device), vocabulary, expected)
+
+
+def start(loaded: Loaded, settings: Settings) -> LocalEngine:
+    with _explained(loaded.model, "It failed on its first tokens."):
+        runner = make_runner(loaded.network, settings.cache_mb << 20, loaded.precision == "int8")
+        if loaded.probe:
+            check.check(runner, *loaded.probe)
+    engine = LocalEngine(runner, loaded.vocabulary, settings.threads or min(machine.cores(), torch.get_num_threads()))
+    engine.model, engine.reason, engine.precision = loaded.model, loaded.reason, loaded.precision
+    device = loaded.network.device
+    engine.device = {"cpu": "CPU", "mps": "Apple GPU"}.get(device.type) or torch.cuda.get_device_name(device)
+    engine.identity = loaded.identity
+    engine.identity_v1 = f"local {loaded.model} {_revision_v1(loaded.folder)} torch.{loaded.precision}"
     return engine
 
 
 def make_runner(network: Any, cache_bytes: int, int8: bool = False) -> Runner:
-    if families.is_tuned(network.config):
-        return PackedRunner(network, cache_bytes, int8)
-    return PlainRunner(network, cache_bytes)
+    if not families.is_tuned(network.config):
+        return PlainRunner(network, cache_bytes)
+    return CpuRunner(network, cache_bytes, int8) if network.device.type == "cpu" else GpuRunner(network, cache_bytes)
+
+
+@contextmanager
+def _explained(model: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except EngineError:
+        raise
+    except torch.OutOfMemoryError as error:
+        raise EngineError(f'The model "{model}" does not fit in the GPU\'s free memory. Use a smaller one.') from error
+    except Exception as error:  # transformers raises many kinds for a folder that it cannot use.
+        raise EngineError(f'The model "{model}" cannot be loaded: {_first_line(error)} {advice}') from error
 
 
 def _abilities(device: str, asked: str) -> tuple[list[str], int]:
@@ -75,6 +129,8 @@ def _abilities(device: str, asked: str) -> tuple[list[str], int]:
         return usable, machine.free_memory()
     try:
         torch.ones(1, device=device).add(1).item()  # torch can see a GPU for which it has no kernels.
+        if device == "mps":
+            return APPLE_PRECISIONS, min(machine.free_memory(), torch.mps.recommended_max_memory())
         return gpu_precisions(torch.cuda.get_device_capability(device)), torch.cuda.mem_get_info(device)[0]
     except (AssertionError, RuntimeError) as error:  # The first is how a torch without CUDA says so.
         raise EngineError(f"torch cannot use the GPU: {_first_line(error)}") from error
@@ -101,12 +157,6 @@ def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) 
     if chosen == "float16" != asked and not families.takes_float16(config):
         return "float32", "This architecture overflows in float16, so it runs in float32."
     return chosen, ""
-
-
-def _load_runner(folder: Path, precision: str, device: str, cache_bytes: int) -> Runner:
-    dtype = "auto" if precision == "int8" else getattr(torch, precision)
-    network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False)
-    return make_runner(network.to(device).eval(), cache_bytes, precision == "int8")
 
 
 def _revision_v1(folder: Path) -> object:

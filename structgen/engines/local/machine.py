@@ -25,6 +25,10 @@ def is_x86() -> bool:
     return platform.machine() in ("x86_64", "AMD64")
 
 
+def has_apple_gpu() -> bool:
+    return platform.system() == "Darwin" and platform.machine() == "arm64"
+
+
 def precisions(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
     """Those worth using on this processor, the preferred one first."""
     if not is_x86():

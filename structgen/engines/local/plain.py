@@ -3,14 +3,14 @@
 import sys
 from copy import deepcopy
 from inspect import signature
+from operator import getitem
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from structgen.engines.local.families import continues_in_bulk
-from structgen.engines.local.runner import Runner, Stream
+from structgen.engines.local.runner import Piece, Read, Runner, Stream
+from structgen.engines.local.sampler import Drawn, sample_each
 
 
 class PlainRunner(Runner):
@@ -34,11 +34,14 @@ class PlainRunner(Runner):
         self._arguments = signature(network.forward).parameters
         self._state_name = "cache_params" if "cache_params" in self._arguments else "past_key_values"
 
-    def feed(self, pieces: list[tuple[Stream, int]]) -> torch.Tensor:
-        return torch.stack([self._feed(stream, stream.fed + count) for stream, count in pieces])
+    def run(self, pieces: list[Piece], reads: list[Read]) -> list[Drawn]:
+        """A choice must follow the last token of a piece."""
+        last = {stream: self._feed(stream, stream.fed + count) for stream, count in pieces}
+        rows = [last[read.stream].float().cpu().numpy() for read in reads]
+        return sample_each(lambda allowed: list(map(getitem, rows, allowed)), [read.draw for read in reads])
 
-    def logits(self, states: torch.Tensor, allowed: list[NDArray[np.intp]]) -> list[NDArray[np.float32]]:
-        return [row[tokens] for row, tokens in zip(states.float().cpu().numpy(), allowed, strict=True)]
+    def rewind(self, stream: Stream, length: int) -> None:
+        stream.fed, stream.cache = 0, None  # A recurrent state cannot be taken back.
 
     def _feed(self, stream: Stream, end: int) -> torch.Tensor:
         if stream.prefix and not stream.fed:

@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
+from structgen.engines.local.sampler import Draw, Drawn
 
 
 @dataclass(eq=False)
@@ -28,6 +27,24 @@ class Stream:
         return len(self.prefix.ids) if self.prefix else 0
 
 
+Piece = tuple[Stream, int]  # a stream, and how many of its pending tokens go into a step
+
+
+class Read(NamedTuple):
+    """A choice of the token that follows a stream's first so many."""
+
+    stream: Stream
+    length: int
+    draw: Draw
+
+
+def places_of(pieces: list[Piece], reads: list[Read]) -> list[int]:
+    """Where the token before each choice is, with the pieces laid end to end."""
+    starts = accumulate((count for _, count in pieces), initial=0)
+    shifts = {stream: start - stream.fed for (stream, _), start in zip(pieces, starts, strict=False)}
+    return [shifts[read.stream] + read.length - 1 for read in reads]
+
+
 class Runner(ABC):
     max_rows: int
     step_tokens: int  # the most that one step takes
@@ -45,13 +62,22 @@ class Runner(ABC):
             self.context = rope.get("original_max_position_embeddings") or self.context
 
     @abstractmethod
-    def feed(self, pieces: list[tuple[Stream, int]]) -> torch.Tensor:
-        """Run each stream's next so many tokens. Returns a state for the last of each, for `logits`."""
+    def run(self, pieces: list[Piece], reads: list[Read]) -> list[Drawn]:
+        """Feed these tokens to the model, and make the choices, each of which follows one of them."""
 
     @abstractmethod
-    def logits(self, states: torch.Tensor, allowed: list[NDArray[np.intp]]) -> list[NDArray[np.float32]]:
-        """For each state, the logits of its allowed tokens."""
+    def rewind(self, stream: Stream, length: int) -> None:
+        """Forget what was fed after so many tokens, or more."""
 
     def release(self, stream: Stream) -> None:
         """Forget what was fed. The stream can be fed again from its start."""
-        stream.fed, stream.slots, stream.cache = 0, [], None
+        self.rewind(stream, 0)
+
+    def revise(self, stream: Stream, start: int, ids: list[int]) -> None:
+        """Replace a stream's tokens from `start`. What was fed and still holds is kept, except for the last token."""
+        kept = min(stream.fed, start + len(ids) - 1)
+        while kept > start and stream.ids[start:kept] != ids[: kept - start]:
+            kept -= 1
+        stream.ids[start:] = ids
+        if kept < stream.fed:
+            self.rewind(stream, kept)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import partial
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from time import thread_time
 
 from structgen.engines.base import Answer, Request
 from structgen.engines.local.callers import Caller, Row, caller_key
-from structgen.engines.local.runner import Runner, Stream
+from structgen.engines.local.runner import Read, Runner, Stream
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.local.writer import Writer
 from structgen.errors import EngineError, RowError
@@ -37,7 +37,7 @@ class Scheduler:
         self._retire()
         self._preempt()
         self._drop_prefixes()
-        if rows := [row for row in self._running() if len(row.writer.allowed)]:
+        if rows := [row for row in self._running() if row.writer.draws]:
             start = thread_time()
             self._run(rows)
             for caller in self._callers.values():
@@ -86,7 +86,7 @@ class Scheduler:
             return
         prefix = self._prefixes.setdefault(tuple(ids[:shared]), Stream(ids[:shared])) if shared else None
         stream = Stream(ids[shared:], prefix)
-        caller.ready.append(Row(future, stream, Writer(request, self._vocabulary, stream.ids, budget)))
+        caller.ready.append(Row(future, stream, Writer(request, self._vocabulary, budget), len(stream.ids)))
 
     def _room(self, length: int) -> int:
         """The tokens left for an answer."""
@@ -105,13 +105,14 @@ class Scheduler:
         callers = [caller for caller in self._callers.values() if caller.running]
         for caller in callers:
             for row in caller.running:
-                if len(row.writer.allowed) or row.future.done():
+                if row.writer.draws or row.future.done():
                     continue
                 # A request that has just come may be a new caller's, who has no debt.
                 if caller.must_yield(0.0 if self.incoming else min(other.debt for other in callers)):
                     break
                 start = thread_time()
                 _write(row, row.writer.advance)
+                self._runner.revise(row.stream, row.prompt_length, row.writer.ids)
                 caller.count_grammar(thread_time() - start)
 
     def _preempt(self) -> None:
@@ -138,13 +139,14 @@ class Scheduler:
             if room and stream.pending and not (stream.prefix and stream.prefix.pending):
                 pieces.append((stream, min(stream.pending, room)))
                 room -= pieces[-1][1]
-        states = self._runner.feed(pieces)
-        places = {stream: place for place, (stream, _) in enumerate(pieces)}
-        choosing = [row for row in rows if not row.stream.pending]
-        states = states[[places[row.stream] for row in choosing]]
-        logits = self._runner.logits(states, [row.writer.allowed for row in choosing])
-        for row, scores in zip(choosing, logits, strict=True):
-            _write(row, partial(row.writer.choose, scores))
+        choosing = {stream for stream, count in pieces if count == stream.pending}
+        rows = [row for row in rows if row.stream in choosing]
+        reads = [
+            Read(row.stream, row.prompt_length + at, draw) for row in rows for at, draw in row.writer.draws.items()
+        ]
+        results = iter(self._runner.run(pieces, reads))
+        for row in rows:
+            _write(row, partial(row.writer.accept, list(islice(results, len(row.writer.draws)))))
 
     def _running(self) -> list[Row]:
         """Callers take turns. Each one's oldest rows go first, so that rows finish steadily and not all at the end."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from structgen.engines.local.cache import Cache
-from structgen.engines.local.runner import Stream
+from structgen.engines.local.runner import Piece, Stream
 
 
 class Scoring(NamedTuple):
@@ -23,7 +23,7 @@ class Scoring(NamedTuple):
 class Step(ABC):
     """Which token sees which. The streams' slots already include this step's tokens."""
 
-    def __init__(self, pieces: list[tuple[Stream, int]], cache: Cache, size: int) -> None:
+    def __init__(self, pieces: list[Piece], cache: Cache, size: int) -> None:
         self.cache = cache
         # The places in the packed sequence of each stream's tokens, and of the tokens that follow each prefix.
         self.own: dict[Stream, list[int]] = {}
@@ -36,8 +36,12 @@ class Step(ABC):
                 self.shared[stream.prefix] += self.own[stream]
             slots += stream.slots[stream.fed :]
             positions += range(stream.start + stream.fed, stream.start + stream.fed + count)
-        self.slots = torch.tensor(slots, device=cache.device)
-        self.positions = torch.tensor(positions + [0] * (size - len(positions)), device=cache.device)
+        self.slots = torch.tensor(slots)
+        self.positions = torch.tensor(positions + [0] * (size - len(positions)))
+
+    def write(self, module: nn.Module, entries: Tensor) -> None:
+        """Keep a layer's keys and values, as [tokens, key heads, key size + value size]."""
+        self.cache.write(module, self.slots, entries)
 
     @abstractmethod
     def attend(self, module: nn.Module, queries: Tensor, scoring: Scoring) -> Tensor:
@@ -59,6 +63,5 @@ def attend(
     **unused: Any,
 ) -> tuple[Tensor, None]:
     """For transformers' AttentionInterface: takes [1, heads, tokens, size] and returns [1, tokens, heads, size]."""
-    queries, keys, values = (part[0].transpose(0, 1) for part in (query, key, value))
-    step.cache.write(module, step.slots, torch.cat([keys, values], dim=-1))
-    return step.attend(module, queries, Scoring(scaling, sliding_window, softcap, s_aux))[None], None
+    step.write(module, torch.cat([key, value], dim=-1)[0].transpose(0, 1))
+    return step.attend(module, query[0].transpose(0, 1), Scoring(scaling, sliding_window, softcap, s_aux))[None], None

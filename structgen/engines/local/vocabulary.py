@@ -1,11 +1,13 @@
 """A model's tokens as llguidance sees them."""
 
+import json
 from functools import lru_cache
 from typing import Any
 
-from llguidance import LLMatcher, LLParserLimits
-from llguidance.hf import from_tokenizer
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
+from structgen.engines.local.sampler import Mask, mask_of
 from structgen.engines.tokens import Tokens
 from structgen.errors import RowError
 
@@ -23,11 +25,19 @@ class Vocabulary(Tokens):
         self.ends = list(dict.fromkeys(token for token in ends if token is not None))
         # A model may have more outputs than the tokenizer has tokens, as padding, or fewer.
         self.size = min(len(tokenizer), network.config.get_text_config().vocab_size)
-        self._guide = from_tokenizer(tokenizer, eos_token=self.ends)
+        self.everything = mask_of(np.ones(self.size, bool))
+        settings = json.loads(tokenizer.backend_tokenizer.to_str())
+        settings |= {"normalizer": _spaces_only(settings["normalizer"]), "padding": None, "truncation": None}
+        self._guide = LLTokenizer(json.dumps(settings), eos_token=self.ends)
         self._compiled = lru_cache(maxsize=8)(self._compile)
 
     def matcher(self, regex: str) -> LLMatcher:
         return self._compiled(regex).deep_copy()
+
+    def mask(self, matcher: LLMatcher) -> Mask:
+        words = np.frombuffer(matcher.compute_bitmask(), np.uint32)
+        check_matcher(matcher)
+        return words[: len(self.everything)] & self.everything
 
     def forced(self, matcher: LLMatcher) -> list[int]:
         """The tokens of the text that the regex dictates next, as ordinary text even where it spells a special token.
@@ -51,6 +61,14 @@ class Vocabulary(Tokens):
         matcher = LLMatcher(self._guide, LLMatcher.grammar_from_regex(regex), log_level=0, limits=limits)
         check_matcher(matcher)
         return matcher
+
+
+def _spaces_only(normalizer: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Forced text must keep its bytes, so of a normaliser only what spells a space as "▁" stays. NFC, for one, goes."""
+    if normalizer and normalizer["type"] == "Sequence":
+        return normalizer | {"normalizers": list(filter(_spaces_only, normalizer["normalizers"]))}
+    spells_spaces = normalizer and (normalizer["type"] == "Prepend" or normalizer.get("pattern") == {"String": " "})
+    return normalizer if spells_spaces else None
 
 
 def check_matcher(matcher: LLMatcher) -> None:

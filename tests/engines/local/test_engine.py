@@ -3,9 +3,11 @@ import subprocess
 import sys
 from typing import Literal
 
+import numpy as np
 import pytest
 import torch
 from pydantic import BaseModel
+from tokenizers import normalizers
 from transformers import AutoModelForCausalLM
 
 import structgen
@@ -13,9 +15,9 @@ from structgen.compiler.grammar import Grammar
 from structgen.engines.base import Cell, Prompt, Request
 from structgen.engines.download import model_folder
 from structgen.engines.local import load, machine
+from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.loading import make_runner
-from structgen.engines.local.packed import PackedRunner
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.tokens import load_tokenizer
@@ -87,7 +89,7 @@ def test_granite_has_the_confidence_of_its_ordinary_forward_pass():
         with LocalEngine(runner, vocabulary, 1) as engine:
             answers.append(engine.submit(request).result())
     ordinary, tuned = (sum(logprob for _, logprob in answer.tokens) for answer in answers)
-    assert type(runner) is PackedRunner
+    assert type(runner) is CpuRunner
     assert answers[0].text == answers[1].text
     assert ordinary < -0.05
     assert tuned == pytest.approx(ordinary, rel=1e-3)
@@ -123,11 +125,11 @@ def test_a_row_larger_than_the_cache_fails_alone(tiny):
 
 
 def test_a_fault_in_the_model_ends_runs_with_its_cause(tiny):
-    def fail(pieces):
+    def fail(pieces, reads):
         raise MemoryError("out of memory")
 
     engine = tiny()
-    engine.runner.feed = fail
+    engine.runner.run = fail
     for _ in range(2):
         with pytest.raises(EngineError, match="out of memory"):
             texts(engine, ["a", "b"])
@@ -141,6 +143,34 @@ def test_a_literal_that_spells_a_special_token_is_written_as_text(tiny, text):
 
     (record,) = structgen.generate(["x"], Tag, "{{name}}", sampling=GREEDY, engine=tiny()).records()
     assert record["output"]["alone"] == record["output"]["chosen"].removesuffix("s") == text
+
+
+@pytest.mark.parametrize("text", ["\u095c", "5 \u2126", "cafe\u0301 noir"])
+def test_forced_text_keeps_its_bytes_under_a_normaliser(text):
+    tokenizer = load_tokenizer(model_folder(SMALL_MODEL, print))
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
+    network, regex = tiny_network(tokenizer), f"X{text}!"
+    with LocalEngine(make_runner(network, 1 << 16), Vocabulary(tokenizer, network), 1) as engine:
+        request = Request(Prompt(None, ("a",)), check_sampling(GREEDY), Grammar(regex, regex))
+        assert engine.submit(request).result().text == regex
+
+
+@pytest.mark.parametrize(
+    "regex",
+    [
+        r'\{"team": "(billing|technical|sales)"\}',
+        r'\{"team": (null|"(billing|bill_payment|bills|billion)"), "urgent": (true|false)\}',
+    ],
+)
+def test_a_sampled_answers_probability_is_that_of_its_text(local_engine, regex):
+    prompt = Prompt((), ("Which team, billing, technical or sales? I was charged twice. Answer in JSON.",))
+    settings = [GREEDY, *({"temperature": 1.5, "sampling_seed": seed} for seed in range(24))]
+    futures = [local_engine.submit(Request(prompt, check_sampling(one), Grammar(regex, regex))) for one in settings]
+    greedy, *samples = (future.result() for future in futures)
+    same = [sample.tokens for sample in samples if sample.text == greedy.text]
+    assert 0 < len(same) < len(samples)
+    for tokens in same:
+        assert np.array(tokens) == pytest.approx(np.array(greedy.tokens), abs=1e-3)
 
 
 def test_a_regex_that_takes_too_long_fails_its_row(tiny):

@@ -97,7 +97,7 @@ def test_each_product_is_exact(product, tokens, width):
     ("window", "softcap", "sinks"), [(None, None, False), (5, None, True), (100, 2.0, False), (None, 30.0, True)]
 )
 def test_attention_is_that_of_torch(heads, key_heads, size, value_size, window, softcap, sinks):
-    cache, layer = Cache(1000, torch.bfloat16, torch.device("cpu")), nn.Module()
+    cache, layer = Cache(torch.bfloat16, torch.device("cpu"), 1000), nn.Module()
     cache.write(layer, torch.arange(1000), torch.randn(1000, key_heads, size + value_size))
     slots = random.Random(0).sample(range(1000), 1000)
 

@@ -8,12 +8,16 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.families import BULK_HYBRIDS, FAMILIES, takes_int8
+from structgen.engines.local.gpu.runner import GpuRunner
 from structgen.engines.local.loading import make_runner
-from structgen.engines.local.packed import PackedRunner
 from structgen.engines.local.plain import PlainRunner
-from structgen.engines.local.runner import Stream
+from structgen.engines.local.runner import Read, Stream
+from structgen.engines.local.sampler import Draw, mask_of
+from structgen.sampling import Sampling
 from tests.conftest import SMALL_MODEL
+from tests.engines.local.tiny import GPU
 
 VOCABULARY = 400
 SIZES = {
@@ -117,8 +121,8 @@ def largest_error(network, runner, rounds):
     prefixes = [None]
     if runner.shares_prefixes:
         prefixes += [Stream(tokens(14)), Stream(tokens(3))]
-        runner.feed([(prefixes[1], 5), (prefixes[2], 3)])
-        runner.feed([(prefixes[1], 9)])
+        runner.run([(prefixes[1], 5), (prefixes[2], 3)], [])
+        runner.run([(prefixes[1], 9)], [])
     streams = [Stream([], prefixes[at % len(prefixes)]) for at in range(5)]
     errors = []
     for number in range(rounds):
@@ -126,12 +130,21 @@ def largest_error(network, runner, rounds):
             stream.ids += tokens(chance.choice([1, 1, 2, 3, 7, 20]))
         if number == 1:
             runner.release(streams[1])
-        states = runner.feed([(stream, stream.pending) for stream in streams])
-        allowed = [np.array(sorted(set(tokens(chance.choice([3, 3000]))))) for _ in streams]
-        for stream, few, logits in zip(streams, allowed, runner.logits(states, allowed), strict=True):
+        if number == 2:
+            runner.revise(streams[2], 0, streams[2].ids[:1] + tokens(4))
+        allowed = [
+            np.isin(range(network.config.get_text_config().vocab_size), tokens(chance.choice([3, 3000])))
+            for _ in streams
+        ]
+        # So hot a draw takes an unlikely token, with which the likeliest are reported.
+        draws = [Draw(mask_of(row), Sampling(temperature=1e3), chance.random(), {}) for row in allowed]
+        reads = [Read(stream, len(stream.ids), draw) for stream, draw in zip(streams, draws, strict=True)]
+        results = runner.run([(stream, stream.pending) for stream in streams], reads)
+        for stream, row, drawn in zip(streams, allowed, results, strict=True):
             ids = (stream.prefix.ids if stream.prefix else []) + stream.ids
-            expected = network(torch.tensor([ids])).logits[0, -1].float().numpy()
-            errors.append(np.abs(logits - expected[few]).max() / expected.std())
+            logits = network(torch.tensor([ids])).logits[0, -1].float()
+            expected = logits.masked_fill(torch.from_numpy(~row), -torch.inf).log_softmax(-1)
+            errors += [abs(found - expected[token]) / logits.std() for token, found in [drawn[:2], *drawn.likelier]]
     return np.max(errors)
 
 
@@ -139,9 +152,10 @@ def largest_error(network, runner, rounds):
 def test_the_tuned_path_gives_the_logits_of_the_ordinary_pass(family):
     network = tiny(family)
     runner = make_runner(copy.deepcopy(network), 1 << 20)
-    assert type(runner) is PackedRunner
+    assert type(runner) is CpuRunner
     assert not runner.notes
     assert largest_error(network, runner, rounds=3) < 1e-3
+    assert largest_error(network, GpuRunner(copy.deepcopy(network).to(GPU), 1 << 20), rounds=3) < 1e-3
     if takes_int8(network.config):
         stored = copy.deepcopy(network).to(torch.bfloat16)
         assert largest_error(network, make_runner(stored, 1 << 20, int8=True), rounds=1) < 1
@@ -167,7 +181,7 @@ def test_logits_on_smollm2(precision, tolerance):
 @torch.inference_mode()
 def test_int8_does_not_round_the_likeliest_tokens_logits():
     runner = make_runner(tiny("llama"), 1 << 20, int8=True)
-    states = runner.feed([(Stream([5, 6, 7]), 3)])
+    states = runner.feed([(Stream([5, 6, 7]), 3)], [2])
     (logits,) = runner.logits(states, [np.arange(50, VOCABULARY)])
     exact = runner.network.lm_head(states)[0, 50:].numpy()
     order = exact.argsort()
@@ -176,10 +190,11 @@ def test_int8_does_not_round_the_likeliest_tokens_logits():
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("family", ["mistral", "gemma2"])  # The second's attention is computed as on a GPU.
+@pytest.mark.parametrize("family", ["mistral", "gemma2"])
 def test_16_bits_under_a_window_that_hides_the_prefix(family, dtype):
     network = tiny(family)
     assert largest_error(network, make_runner(copy.deepcopy(network).to(dtype), 1 << 20), rounds=3) < 0.5
+    assert largest_error(network, GpuRunner(copy.deepcopy(network).to(GPU, dtype), 1 << 20), rounds=3) < 0.5
 
 
 def test_rows_stay_within_the_short_rotation_of_longrope():

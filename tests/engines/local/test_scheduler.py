@@ -6,8 +6,8 @@ import torch
 
 from structgen.compiler.grammar import Grammar
 from structgen.engines.base import Cell, Prompt, Request
+from structgen.engines.local import branch, writer
 from structgen.engines.local import scheduler as scheduling
-from structgen.engines.local import writer
 from structgen.engines.local.scheduler import Scheduler
 from structgen.sampling import check_sampling
 from tests.engines.local.tiny import tiny_runner
@@ -100,7 +100,9 @@ def test_a_costly_regex_waits_while_another_caller_has_work(harness, monkeypatch
 
 
 def test_a_rows_time_for_its_regex_is_bounded(harness, monkeypatch):
-    monkeypatch.setattr(writer, "thread_time", count().__next__)
+    clock = count().__next__
+    monkeypatch.setattr(writer, "thread_time", clock)
+    monkeypatch.setattr(branch, "thread_time", clock)
     (future,) = harness.submit(1)
     assert len(harness.run(future)) < 10
     assert "takes too long" in str(future.exception())

@@ -9,6 +9,8 @@ from structgen.engines.local.loading import make_runner
 from structgen.engines.local.vocabulary import Vocabulary
 
 TOKEN_BYTES = 256
+# Where there is no GPU, its path is tested on the CPU.
+GPU = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def tiny_network(tokenizer, family="llama"):
@@ -19,16 +21,16 @@ def tiny_network(tokenizer, family="llama"):
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-def tiny_runner(tokenizer, tokens=10_000):
+def tiny_runner(tokenizer, tokens=10_000, make=make_runner):
     """A runner whose cache holds so many tokens, and its vocabulary. `runner.steps` has the tokens that it was fed."""
-    runner = make_runner(tiny_network(tokenizer), tokens * TOKEN_BYTES)
-    runner.steps, feed = [], runner.feed
+    runner = make(tiny_network(tokenizer), tokens * TOKEN_BYTES)
+    runner.steps, run = [], runner.run
 
-    def recorded(pieces):
+    def recorded(pieces, reads):
         runner.steps.append([stream.ids[stream.fed : stream.fed + count] for stream, count in pieces])
-        return feed(pieces)
+        return run(pieces, reads)
 
-    runner.feed = recorded
+    runner.run = recorded
     return runner, _vocabulary(tokenizer)
 
 

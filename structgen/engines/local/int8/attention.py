@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from structgen.engines.local.cache import Cache
 from structgen.engines.local.int8.jit import kernel, parallel
 from structgen.engines.local.int8.lanes import LANES, exp, fill, highest, load, maximum, store, total
-from structgen.engines.local.runner import Stream
+from structgen.engines.local.runner import Piece, Stream
 from structgen.engines.local.step import Scoring, Step
 
 # A task converts its keys to float32 once for this many tokens.
@@ -25,7 +25,7 @@ _NO_WINDOW = 1 << 30
 
 
 class KernelStep(Step):
-    def __init__(self, pieces: list[tuple[Stream, int]], cache: Cache, size: int) -> None:
+    def __init__(self, pieces: list[Piece], cache: Cache, size: int) -> None:
         super().__init__(pieces, cache, size)
         # A token is at most once in a pass, so no two threads write to the same place.
         self._passes = [_blocks(readers) for readers in (self.own, self.shared) if readers]

@@ -32,7 +32,7 @@ def _check_product(chance: torch.Generator) -> None:
 
 
 def _check_attention(chance: torch.Generator) -> None:
-    cache, layer = Cache(100, torch.bfloat16, torch.device("cpu")), nn.Module()
+    cache, layer = Cache(torch.bfloat16, torch.device("cpu"), 100), nn.Module()
     cache.write(layer, torch.arange(100), torch.randn(100, 2, 128, generator=chance))
     prefix = Stream([0] * 80, fed=80, slots=list(range(80)))
     pieces = [
