@@ -5,20 +5,24 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from structgen.documents import Known
 from structgen.encoding import open_text
 from structgen.errors import InputError
 from structgen.settings import Limits, load_settings
 from structgen.tables.delimited import read_delimited
-from structgen.tables.documents import DOCUMENT_FORMATS, ending, read_documents
+from structgen.tables.documents import DOCUMENT_FORMATS, Progress, read_documents
 from structgen.tables.frame import to_frame
 from structgen.tables.grid import check_header_row, require_rows
 from structgen.tables.header import is_labels
 from structgen.tables.json_rows import read_json
+from structgen.tables.labels import join_labels, match_labels
 from structgen.tables.parquet_read import read_parquet
 from structgen.tables.pasted import first_lines, has_tabs, looks_like_csv, read_names
 from structgen.tables.split import split_table
@@ -50,22 +54,36 @@ def open_table(
     sheet: str | None = None,
     header_row: int | None = None,
     split: int | None = None,
+    labels: PathName | None = None,
+    progress: Progress | None = None,
+    cancel: threading.Event | None = None,
+    known: Known | None = None,
 ) -> Table:
     """Read and check all the input, in constant memory. The table does not touch it again.
 
     `source` is a file, a folder, a pipe, "-" for standard input, or a list of files and folders.
     `header_row` counts from 1; 0 means that there is no header. `split` cuts texts into parts of that many words.
+
+    The rest is for documents. `labels` is a table whose columns are joined on by `file`. `progress` is told how many
+    files are done, of how many. Setting `cancel` raises `Cancelled`. `known` gives, for a file's digest, the text and
+    origin that an earlier run stored. Both are called on the caller's thread.
     """
     limits = limits or load_settings().limits
     check_header_row(header_row)
     paths = _paths(source)
     path, kind = paths[0], ending(paths[0])
+    as_document = split is not None or labels is not None
     try:
-        if len(paths) > 1 or path.is_dir() or (kind in DOCUMENT_FORMATS and (kind != "txt" or split is not None)):
+        if len(paths) > 1 or path.is_dir() or (kind in DOCUMENT_FORMATS and (kind != "txt" or as_document)):
             _refuse_choices("A document", sheet, header_row)
-            table = read_documents(paths, limits)
+            joined = None if labels is None else _read_labels(labels, limits)
+            check = None if joined is None else partial(match_labels, labels=joined)
+            table = read_documents(paths, limits, progress, cancel, known, check)
+            table = table if joined is None else join_labels(table, joined)
+        elif labels is not None:
+            raise InputError(f"Labels are joined to documents, and {path.name} is a table. Put the columns in it.")
         elif str(path) in ("-", "/dev/stdin") or path.is_fifo() or path.is_char_device():
-            table = _read_pipe(path, limits, sheet, header_row, as_document=split is not None)
+            table = _read_pipe(path, limits, sheet, header_row, as_document)
         else:
             table = _read_file(path, kind, Source(path.name, limits), sheet, header_row)
             table.files = paths
@@ -82,9 +100,10 @@ def read_table(
     sheet: str | None = None,
     header_row: int | None = None,
     split: int | None = None,
+    labels: PathName | None = None,
 ) -> "pandas.DataFrame":
     """Read a CSV, TSV, xlsx, JSON, JSON Lines, Parquet or text file, or documents. CSV cells stay text."""
-    table = open_table(path, sheet=sheet, header_row=header_row, split=split)
+    table = open_table(path, sheet=sheet, header_row=header_row, split=split, labels=labels)
     return to_frame(table.columns, (list(row.values()) for row in table), [None] * len(table.columns))
 
 
@@ -95,6 +114,17 @@ def list_sheets(path: PathName, limits: Limits | None = None) -> list[str]:
         return []
     with path.open("rb") as file:
         return sheet_names(file, Source(path.name, limits or load_settings().limits, packed=True))
+
+
+def ending(path: Path) -> str:
+    return path.suffix.lower().removeprefix(".")
+
+
+def _read_labels(name: PathName, limits: Limits) -> Table:
+    [path] = _paths([name])
+    table = _read_file(path, ending(path), Source(path.name, limits), None, None)
+    table.files = [path]
+    return table
 
 
 def _paths(source: PathName | Sequence[PathName]) -> list[Path]:

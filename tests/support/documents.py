@@ -9,7 +9,7 @@ from email.message import EmailMessage
 
 
 def write_pdf(path, pages, trailer=""):
-    """`pages` holds each page's lines, in Windows-1252. A page with none stands for a scan."""
+    """`pages` holds each page's lines, in Windows-1252."""
     font = b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
     kids = " ".join(f"{4 + 2 * page} 0 R" for page in range(len(pages)))
     objects = [b"<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode(), font]
@@ -25,6 +25,34 @@ def write_pdf(path, pages, trailer=""):
         body += b"%d 0 obj\n%b\nendobj\n" % (number, content)
     end = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R{trailer}>>\nstartxref\n{len(body)}\n%%EOF\n"
     path.write_bytes(body + (index + end).encode())
+
+
+def draw_photo(lines, size=32):
+    """Black on white. A tab in a line moves on to the right half."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    font = ImageFont.load_default(size)
+    width = max(12 * size, *(round(font.getlength(line)) + 2 * size for line in lines))
+    image = Image.new("RGB", (width, round(size * (1.5 * len(lines) + 2))), "white")
+    for row, line in enumerate(lines):
+        for column, text in enumerate(line.split("\t")):
+            ImageDraw.Draw(image).text((size + column * width * 0.6, size * (1 + 1.5 * row)), text, "black", font)
+    return image
+
+
+def write_photo(path, lines):
+    """In the format that the path's ending names."""
+    draw_photo(lines).save(path)
+
+
+def write_email(path, body, attachments=()):
+    """`attachments` are the paths of files."""
+    message = EmailMessage()
+    message["From"], message["Subject"] = "accounts@example.com", "Your document"
+    message.set_content(body)
+    for file in attachments:
+        message.add_attachment(file.read_bytes(), "application", "octet-stream", filename=file.name)
+    path.write_bytes(bytes(message))
 
 
 def write_document(path, above, rows=(), below=()):
@@ -50,10 +78,7 @@ def write_document(path, above, rows=(), below=()):
         table = "".join("<tr>" + "".join(f"<td>{html.escape(text)}</td>" for text in row) + "</tr>\n" for row in rows)
         path.write_text(f"<html><body>{top}<table>{table}</table>{bottom}</body></html>", "utf-8")
     elif path.suffix == ".eml":
-        message = EmailMessage()
-        message["From"], message["Subject"] = "accounts@example.com", "Your document"
-        message.set_content("\n".join(lines))
-        path.write_bytes(bytes(message))
+        write_email(path, "\n".join(lines))
     else:
         path.write_text("\n".join(lines), "utf-8")
 
