@@ -1,5 +1,6 @@
 """The operator's settings. Every `STRUCTGEN_*` variable is read here and nowhere else."""
 
+import ipaddress
 import json
 import os
 from dataclasses import dataclass, field, fields
@@ -66,6 +67,20 @@ class Settings:
     on_space: bool
     limits: Limits
     embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    allowed_hosts: tuple[str, ...] = ()
+    zero_gpu: bool = False
+
+    @property
+    def shared(self) -> bool:
+        """Whether the server is there for other people too."""
+        return self.on_space or not is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
 
 
 def load_settings() -> Settings:
@@ -87,6 +102,8 @@ def load_settings() -> Settings:
         on_space=on_space,
         limits=Limits(**{limit.name: _count(limit.name) or getattr(defaults, limit.name) for limit in fields(Limits)}),
         embedding_model=_text("embedding_model") or DEFAULT_EMBEDDING_MODEL,
+        allowed_hosts=tuple((_text("allowed_hosts") or "").replace(",", " ").split()),
+        zero_gpu=os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"),
     )
 
 

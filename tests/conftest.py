@@ -8,11 +8,13 @@ from structgen.store import Store
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Gradio's client would report every test server.
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """No test sees the developer's settings or store."""
-    for name in [name for name in os.environ if name.startswith("STRUCTGEN_") or name == "SPACE_ID"]:
+    for name in [name for name in os.environ if name.startswith(("STRUCTGEN_", "SPACE_ID", "SPACES_"))]:
         monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("STRUCTGEN_HOME", str(folder))

@@ -5,12 +5,7 @@ import os
 import urllib.request
 from urllib.parse import urlsplit
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
+from structgen.settings import is_loopback
 
 
 def is_this_machine(host: str) -> bool:

@@ -1,11 +1,17 @@
 """Refuse the requests that Gradio would act on before any handler of ours sees them."""
 
+import ipaddress
 import json
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from structgen.settings import is_loopback
 
 # Routes of Gradio's that fetch a URL, run a program or copy a session to disk. The page uses none of them.
 _CLOSED = ("/gradio_api/proxy=", "/gradio_api/deep_link", "/gradio_api/process_recording")
@@ -13,9 +19,12 @@ _FORM_OVERHEAD = 64 << 10
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, megabytes: int) -> None:
+    """`hosts` are the names that the server answers to besides loopback's, with `*` for any text."""
+
+    def __init__(self, app: ASGIApp, megabytes: int, hosts: Sequence[str]) -> None:
         self._app = app
         self._megabytes = megabytes
+        self._hosts = [_host_name(host) for host in hosts]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -24,6 +33,10 @@ class Guard:
         async def refuse(status: int, message: str) -> None:
             await JSONResponse({"detail": message, "error": message}, status)(scope, receive, send)
 
+        # Any web page can point its own name at this machine, and the browser then takes us for that page's server.
+        if not self._answers_to(name := _host_name(Headers(scope=scope).get("host", ""))):
+            fix = "If that is its reverse proxy, add the name to STRUCTGEN_ALLOWED_HOSTS."
+            return await refuse(403, f"This server does not answer to the name {name!r:.100}. {fix}")
         path = scope["path"]
         if "://" in path or any(route in path for route in _CLOSED):
             return await refuse(404, "Not Found")
@@ -42,6 +55,19 @@ class Guard:
             return waiting.pop() if waiting else await receive()
 
         await self._app(scope, replay, send)
+
+    def _answers_to(self, name: str) -> bool:
+        try:
+            ipaddress.ip_address(name)  # An address cannot be pointed elsewhere.
+        except ValueError:
+            return is_loopback(name) or any(fnmatchcase(name, host) for host in self._hosts)
+        return True
+
+
+def _host_name(address: str) -> str:
+    """The host in a `Host` header, or in a URL as the operator pasted it."""
+    host = address.lower().rpartition("://")[2].partition("/")[0]
+    return re.sub(r":\d*$", "", host).strip("[]").rstrip(".")
 
 
 def looks_like_file(value: Any) -> bool:

@@ -8,11 +8,12 @@ from dataclasses import replace
 import gradio as gr
 from starlette.middleware import Middleware
 
+from structgen.engines.network import bypass_proxy
 from structgen.errors import InputError
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.run.host import EngineHost, Opener
 from structgen.run.service import Service
-from structgen.settings import Settings
+from structgen.settings import Settings, is_loopback
 from structgen.store import Store
 from structgen.ui import api, theme
 from structgen.ui.editor import Editor
@@ -59,6 +60,8 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
 
 def _launch(blocks: gr.Blocks, settings: Settings) -> str:
     limits = settings.limits
+    hosts = settings.allowed_hosts or (() if is_loopback(settings.host) else ("*",))
+    bypass_proxy("localhost" if settings.host == "0.0.0.0" else settings.host.strip("[]"))  # Gradio calls itself.
     try:
         _, url, _ = blocks.launch(
             server_name=settings.host,
@@ -78,7 +81,7 @@ def _launch(blocks: gr.Blocks, settings: Settings) -> str:
             # Gradio keeps each session's last inputs and outputs. No handler reads them.
             state_session_capacity=limits.max_queue + _SPARE_WORKERS,
             blocked_paths=[str(settings.home)],
-            app_kwargs={"middleware": [Middleware(Guard, megabytes=limits.max_upload_mb)]},
+            app_kwargs={"middleware": [Middleware(Guard, megabytes=limits.max_upload_mb, hosts=hosts)]},
             **theme.launch_options(),
         )
     except (OSError, OverflowError) as error:
