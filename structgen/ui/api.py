@@ -2,14 +2,15 @@
 
 import json
 import threading
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
 from contextlib import aclosing
+from itertools import islice
 from typing import Any
 
 import gradio as gr
 
 from structgen.compiler import compile_schema
-from structgen.errors import InputError
+from structgen.errors import EngineError, InputError
 from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import DEFAULT, gallery
@@ -17,13 +18,26 @@ from structgen.records import Record
 from structgen.run.service import Options, Service
 from structgen.schema import load_schema
 from structgen.settings import Limits
-from structgen.tables import as_table
+from structgen.tables import Table, as_table
 from structgen.ui.backlog import Backlog
 from structgen.ui.guard import holds_file
 from structgen.ui.visitor import caller_of
 from structgen.ui.worker import explain, in_thread
 
 _JSON_NAMES = {str: "a string", list: "a list", dict: "an object", bool: "true or false", int: "a whole number"}
+_OPTIONS = (
+    "examples",
+    "chat",
+    "samples",
+    "system",
+    "retries",
+    "count",
+    "unique",
+    "nearest",
+    "date_order",
+    "passages",
+    "choices",
+)
 
 
 class Blocks(gr.Blocks):
@@ -51,10 +65,12 @@ def add_routes(blocks: Blocks, service: Service, limits: Limits) -> None:
         count: int | None = None,
         unique: list | None = None,
         nearest: int | None = None,
+        date_order: str | None = None,
+        passages: int | None = None,
+        choices: dict | None = None,
     ) -> list[dict]:
         """Answer every row and return the row records in input order."""
-        arguments = (rows, schema, prompt, sampling, examples, True, 1, system, retries, count, unique, nearest)
-        async with aclosing(stream(request, *arguments)) as records:
+        async with aclosing(answer(request, locals() | {"chat": True, "samples": 1}, whole=True)) as records:
             return [record async for record in records]
 
     async def stream(
@@ -71,17 +87,22 @@ def add_routes(blocks: Blocks, service: Service, limits: Limits) -> None:
         count: int | None = None,
         unique: list | None = None,
         nearest: int | None = None,
+        date_order: str | None = None,
+        passages: int | None = None,
+        choices: dict | None = None,
     ) -> AsyncGenerator[Any, None]:
         """Yield one row record at a time, in input order. Cancelling the job aborts the rest."""
+        async with aclosing(answer(request, dict(locals()), whole=False)) as records:
+            async for record in records:
+                yield record
 
+    async def answer(request: gr.Request, given: dict[str, Any], whole: bool) -> AsyncGenerator[Record, None]:
         def work(cancel: threading.Event) -> Generator[Record, None, None]:
-            _expect("rows", rows, list)
-            recipe = _recipe(schema, prompt, sampling, examples, chat, samples)
-            recipe = recipe.amended(system=system, retries=retries, count=count, unique=unique, nearest=nearest)
-            job, options = Job.from_recipe(recipe, limits), Options(owner=caller_of(request), store=False)
-            table = as_table(rows, limits) if rows or count is None else None
+            _expect("rows", rows := given["rows"], list)
+            job, options = Job(_recipe(given), limits=limits), Options(owner=caller_of(request), store=False)
+            table = as_table(rows, limits) if rows or given["count"] is None else None
             with service.start(job, table, options, cancel) as records:
-                yield from map(_sendable, records)
+                yield from map(_sendable, _completed(records, job.prepare(table)) if whole else records)
 
         try:
             async with aclosing(in_thread(work)) as records:
@@ -108,13 +129,41 @@ def add_routes(blocks: Blocks, service: Service, limits: Limits) -> None:
     gr.api(compile, api_name="compile", concurrency_limit=2)
 
 
-def _recipe(schema: Any, prompt: Any, sampling: Any, examples: Any, chat: Any, samples: Any) -> Recipe:
+def _completed(records: Iterable[Record], table: Table) -> Iterator[Record]:
+    """If the engine fails midway, the rows that are left get its error, so that the caller keeps the others."""
+    done = 0
+    try:
+        for record in records:
+            done += 1
+            yield record
+    except EngineError as error:
+        if not done:
+            raise
+        for index, row in islice(enumerate(table.input_rows()), done, None):
+            yield Record(
+                row=index,
+                sample=0,
+                input=row.cells,
+                status="error",
+                output=None,
+                confidence={},
+                error=str(explain(error)),
+                warnings=[],
+                raw="",
+            )
+
+
+def _recipe(given: dict[str, Any]) -> Recipe:
+    schema, prompt, sampling = given["schema"], given["prompt"], given["sampling"]
     _expect("schema", schema, str, dict, optional=True)
     _expect("prompt", prompt, str, optional=True)
     _expect("sampling", sampling, dict, list, optional=True)
-    _expect("examples", examples, list, optional=True)
-    _expect("chat", chat, bool)
-    _expect("samples", samples, int)
+    _expect("examples", given["examples"], list, optional=True)
+    _expect("chat", given["chat"], bool)
+    _expect("samples", given["samples"], int)
+    _expect("choices", given["choices"], dict, optional=True)
+    for field, values in (given["choices"] or {}).items():
+        _expect(f"choices.{field}", values, list)  # Text could name one of the server's files.
     text = None if schema in (None, "") else _schema_text(schema)
     if prompt:
         base = Recipe(text, prompt)
@@ -122,7 +171,7 @@ def _recipe(schema: Any, prompt: Any, sampling: Any, examples: Any, chat: Any, s
         base = gallery()[DEFAULT]
     else:
         raise InputError('A schema needs a prompt. Pass one such as prompt="Describe {{name}}."')
-    return base.amended(sampling, examples=examples, chat=chat, samples=samples)
+    return base.amended(sampling, **{name: given[name] for name in _OPTIONS})
 
 
 def _expect(name: str, value: Any, *kinds: type, optional: bool = False) -> None:

@@ -2,7 +2,9 @@
 
 from pprint import pformat
 from typing import Any
+from urllib.parse import urlsplit
 
+from structgen.engines.network import is_this_machine
 from structgen.recipe import Recipe
 from structgen.records import InputRow, Row
 from structgen.tables import Table
@@ -23,12 +25,13 @@ def client_code(recipe: Recipe, table: Table, url: str, login: bool) -> str:
         "count": recipe.count,
         "unique": recipe.unique or None,
         "nearest": recipe.nearest,
+        "date_order": recipe.date_order,
+        "passages": recipe.passages,
+        "choices": recipe.choices or None,
     }
     stream_only = {"chat": None if recipe.chat else False, "samples": None if recipe.samples == 1 else recipe.samples}
     given = [f"    {name}={_literal(value)}," for name, value in (arguments | stream_only).items() if value is not None]
-    lines = ["from getpass import getpass", ""] if login else []
-    auth = ', auth=(input("User name: "), getpass())' if login else ""
-    lines += ["from gradio_client import Client", "", f"client = Client({url!r}{auth})"]
+    lines = _connection(url, login)
     if any(value is not None for value in stream_only.values()):
         lines += ["job = client.submit(", *given, '    api_name="/stream",', ")", "for record in job:", _PRINT]
         lines.append("job.result()  # raises the error, if one ended the stream")
@@ -42,6 +45,27 @@ def client_code(recipe: Recipe, table: Table, url: str, login: bool) -> str:
             _PRINT,
         ]
     return "\n".join(lines) + "\n"
+
+
+def _connection(url: str, login: bool) -> list[str]:
+    host = urlsplit(url).hostname or ""
+    options = [repr(url), "analytics_enabled=False"]
+    if not host.endswith(".hf.space"):  # A Space counts GPU time by the token, and a private one needs it.
+        options.append("token=False")
+    if is_this_machine(host):
+        options.append('httpx_kwargs={"trust_env": False}')
+    if login:
+        options.append('auth=(input("User name: "), getpass())')
+    return [
+        "import os",
+        *(["from getpass import getpass"] if login else []),
+        "",
+        "from gradio_client import Client",
+        "",
+        "# Left alone, the client reports the server's address to Hugging Face, and sends any server your token.",
+        'os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"',
+        f"client = Client({', '.join(options)})",
+    ]
 
 
 def _as_sent(row: InputRow) -> str | Row:

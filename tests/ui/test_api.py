@@ -9,6 +9,7 @@ import pytest
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
+from structgen.errors import EngineError
 from structgen.ui import backlog
 from tests.support.fake import FakeEngine
 from tests.support.jobs import SOURCE, until
@@ -73,6 +74,7 @@ def test_compile_takes_json_schema_as_an_object(client):
         ({"system": 5}, "system"),
         ({"retries": 99}, "retries"),
         ({"unique": ["nmae"]}, "nmae"),
+        ({"choices": {"house": "houses.csv"}}, '"choices.house" must be a list'),
     ],
 )
 def test_bad_arguments_get_a_clear_error(client, arguments, message):
@@ -112,6 +114,20 @@ def test_a_system_prompt_retries_and_a_count_reach_the_run(start):
     assert [record["status"] for record in records] == ["invalid"] * 3
     assert len(engine.requests) == 6
     assert "Be brief." in engine.requests[0].prompt.transcript
+
+
+def test_generate_keeps_the_rows_from_before_the_engine_failed(start):
+    engine = SteppedEngine()
+    job = connect(start(engine)).submit(["A", "B", "C"], api_name="/generate")
+    engine.answer("A")
+    until(lambda: len(engine.waiting()) == 2)
+    for _, future in engine.waiting():
+        future.set_exception(EngineError("It is gone."))
+    assert [(record["input"]["name"], record["error"]) for record in job.result()] == [
+        ("A", None),
+        ("B", "It is gone."),
+        ("C", "It is gone."),
+    ]
 
 
 def test_a_stream_that_nobody_reads_waits_and_is_then_ended(start, monkeypatch):

@@ -4,6 +4,7 @@ import getpass
 from dataclasses import replace
 
 import pytest
+from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from structgen.recipe.gallery import DEFAULT, gallery
@@ -44,6 +45,17 @@ def test_the_script_answers_every_row_with_all_of_the_recipe(run, server):
     assert len(lines) == len(NAMES)
     assert all(repr(name) in line for name, line in zip(NAMES, lines, strict=True))
     assert 'Say """little""".\nOr less.' in server[1].requests[-1].prompt.transcript
+
+
+def test_the_script_tells_nobody_else_and_keeps_the_users_token(run, monkeypatch):
+    clients, reports, close = [], [], Client.close
+    monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "True")
+    monkeypatch.setenv("HF_TOKEN", "hf_private")
+    monkeypatch.setattr("gradio_client.client.send_telemetry", lambda **report: reports.append(report))
+    monkeypatch.setattr(Client, "close", lambda client: clients.append(client) or close(client))
+    assert len(run(RECIPE, NAMES[:1])) == 1
+    assert (reports, clients[0].analytics_enabled) == ([], False)
+    assert "hf_private" not in str(clients[0].headers)
 
 
 def test_the_script_streams_samples_of_invented_rows(run):
