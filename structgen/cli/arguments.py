@@ -41,9 +41,9 @@ def parser() -> argparse.ArgumentParser:
     review.add_argument("--port", type=int, help="default: the first free one from 7860")
     _engine_flags(review)
 
-    _engine_flags(
-        command("doctor", "doctor", "Say what this machine has, and what would run on it. Downloads nothing.")
-    )
+    doctor = command("doctor", "doctor", "Say what this machine has, and what would run on it.")
+    doctor.add_argument("--run", action="store_true", help="also fill a small table, and print its speed and memory")
+    _engine_flags(doctor)
     return root
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from structgen.engines import hardware
 from structgen.engines.base import Engine, Progress
-from structgen.engines.plan import ENGINES, Obstacle, Plan, built_in_plan, make_plan
+from structgen.engines.plan import APPLE_GPU, ENGINES, Obstacle, Plan, built_in_plan, make_plan
 from structgen.errors import EngineError, InputError
 from structgen.settings import Settings, load_settings
 
@@ -102,9 +102,9 @@ def _load_built_in(plan: Plan, settings: Settings, progress: Progress) -> Engine
     if plan.obstacles:
         progress(plan.reason, None)
     engine = None
-    if plan.gpu:
+    if plan.gpu or plan.device == APPLE_GPU:
         try:
-            engine = load(settings.model, settings, progress, device=f"cuda:{plan.gpu.number}")
+            engine = load(settings.model, settings, progress, device=f"cuda:{plan.gpu.number}" if plan.gpu else "mps")
             engine.device = plan.device
         except EngineError as error:
             told.append(f"{plan.device} could not be used, so it runs on the CPU. {error}")

@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 import psutil
 
+from structgen.engines.local.machine import has_apple_gpu
+
 GB = 1 << 30  # as on a card's box
 
 _QUERY = "--query-gpu=index,uuid,name,compute_cap,memory.total,memory.free,driver_version"
@@ -41,6 +43,7 @@ class Machine:
     python: tuple[int, int]
     glibc: tuple[int, ...]  # empty where there is none
     gpus: tuple[Gpu, ...]  # those that CUDA_VISIBLE_DEVICES shows
+    apple_gpu: bool
     driver: int | None  # its major version
     gpu_fault: str  # why no GPU is listed, if there seems to be one
     torch_build: str  # "cpu", "hip", "xpu", or "cuda" and its version, as in "cuda 13.0"; empty without torch
@@ -60,6 +63,7 @@ def inspect() -> Machine:
         python=sys.version_info[:2],
         glibc=tuple(map(int, re.findall(r"\d+", platform.libc_ver()[1]))),
         gpus=gpus,
+        apple_gpu=has_apple_gpu(),
         driver=driver,
         gpu_fault=fault,
         torch_build=_torch_build(),

@@ -12,6 +12,7 @@ from structgen.settings import Settings
 Options = dict[str, Any]  # SGLang's, spelled as for `sglang.Engine`
 
 ENGINES = ("auto", "sglang", "local")
+APPLE_GPU = "Apple GPU"
 CPU_OPTIONS: Options = {
     "device": "cpu",
     "attention_backend": "torch_native",
@@ -79,10 +80,13 @@ def make_plan(machine: Machine, settings: Settings) -> Plan:
 
 def built_in_plan(machine: Machine, settings: Settings, reason: str, *obstacles: Obstacle) -> Plan:
     """The built-in engine, on the best GPU that torch can use, or else on the CPU."""
-    from structgen.engines.local.choice import choose
+    from structgen.engines.local.choice import choose, choose_for_apple
 
     if not machine.torch_build:
         return Plan("none", "", "", "", "No model can run on this machine.", obstacles=(_NO_TORCH,))
+    if machine.apple_gpu:
+        model, precision, model_reason = choose_for_apple(settings.model, settings)
+        return Plan("local", APPLE_GPU, model, precision, reason, None, obstacles, model_reason=model_reason)
     gpu = _best(machine.gpus)
     if gpu and (obstacle := _torch_obstacle(machine, gpu)):
         gpu = None

@@ -51,6 +51,14 @@ def test_auto_goes_on_until_an_engine_runs(cards, failing, tried, device, said, 
         assert said in caplog.text
 
 
+@pytest.mark.parametrize(("failing", "device"), [((), "Apple GPU"), (("mps",), "CPU")])
+def test_a_mac_uses_its_gpu_if_that_works(failing, device, opened, monkeypatch):
+    monkeypatch.setattr(hardware, "inspect", lambda: machine(system="Darwin", apple_gpu=True, torch_build="cpu"))
+    opened.failing = failing
+    engine = structgen.open_engine()
+    assert (opened[0][0], engine.device, "mps broke" in engine.reason) == ("mps", device, bool(failing))
+
+
 def test_sglang_that_was_asked_for_never_falls_back(opened, monkeypatch):
     monkeypatch.setattr(hardware, "inspect", lambda: machine("L4"))
     opened.failing = ("sglang",)

@@ -26,6 +26,7 @@ _READY = Machine(
     python=(3, 12),
     glibc=(2, 35),
     gpus=(),
+    apple_gpu=False,
     driver=580,
     gpu_fault="",
     torch_build="cuda 13.0",
