@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from structgen.errors import StorageError
@@ -19,7 +20,8 @@ class Spool:
     A file is parsed once into a spool, so a run is safe from later edits to it.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
         self.size = 0
         self._count = 0
         self._pending: list[bytes] = []
@@ -53,11 +55,13 @@ class Spool:
     def _flush(self) -> None:
         try:
             if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 weakref.finalize(self, _discard, self._file)
             self._chunks.append(self._file.write(marshal.dumps(self._pending)))
             self._file.flush()
         except OSError as error:
+            if self._folder:
+                raise
             raise StorageError(
                 f"A working copy of the table cannot be written to the temporary folder: {error.strerror}. "
                 "Free some space there, or set TMPDIR to another folder."
