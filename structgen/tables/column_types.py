@@ -8,6 +8,8 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from pydantic_core import SchemaValidator, core_schema
+
 _ELAPSED = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
@@ -18,12 +20,13 @@ def _elapsed(text: str) -> datetime.timedelta:
     return datetime.timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
 
 
-# The first three names are those of JSON Schema's formats. A datetime is also a date, so it goes first.
+# All but "elapsed" are named as JSON Schema's formats. A datetime is also a date, so it goes first.
 _TYPES: dict[str, tuple[type, Callable[[str], Any]]] = {
     "date-time": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.fromisoformat),
     "elapsed": (datetime.timedelta, _elapsed),
+    "duration": (datetime.timedelta, SchemaValidator(core_schema.timedelta_schema()).validate_python),
     "decimal": (Decimal, Decimal),
 }
 

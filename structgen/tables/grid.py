@@ -1,7 +1,7 @@
 """From rows of cells, as CSV and xlsx have them, to a table."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import chain, dropwhile, islice, zip_longest
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from structgen.tables.cells import as_text, is_blank
 from structgen.tables.column_types import ColumnTypes
 from structgen.tables.csv_guard import unguard
 from structgen.tables.header import SAMPLE_ROWS, clean_name, filled_cells, find_header, is_numeric, unused_name
+from structgen.tables.hidden import with_hidden
 from structgen.tables.number_format import show_number
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
@@ -26,10 +27,17 @@ class Line(NamedTuple):
     formatted: Mapping[int, tuple[Any, str]] = {}  # by place, a workbook's numbers and dates with their formats
 
 
+class Hidden(NamedTuple):
+    places: Container[int] = ()
+    rows: bytes | bytearray = b""  # by a line's number, 1 if it is hidden
+
+
 Grid = Iterator[Line]
 
 
-def from_grid(grid: Grid, source: Source, header_row: int | None, separator: str | None = None) -> Table:
+def from_grid(
+    grid: Grid, source: Source, header_row: int | None, separator: str | None = None, hidden: Hidden | None = None
+) -> Table:
     """`separator` is that of a text file, where an empty cell is "" and a cell beyond the header is a fault."""
     unit = "line" if separator else "row"
     header, below = _split_header(grid, header_row, unit, source)
@@ -42,6 +50,7 @@ def from_grid(grid: Grid, source: Source, header_row: int | None, separator: str
     spool, types = Spool(), ColumnTypes()
     unnamed = set(range(len(names))) - used
     first = last = None
+    hidden_rows = bytearray()
     for line in below:
         number, cells, formatted = line
         if _is_empty(cells):
@@ -64,14 +73,18 @@ def from_grid(grid: Grid, source: Source, header_row: int | None, separator: str
             if (text := show_number(value, number_format)) and text != as_text(cells[place]):
                 shown[place] = text
         spool.append([list(map(unguard, cells)) if guarded else cells, shown])
+        if hidden and hidden.rows:
+            hidden_rows.append(hidden.rows[number])
         source.check_rows(len(spool))
         source.check_unpacked(spool.size)
         first, last = first or line, line
     if first and last and first is not last:
         _note_odd_rows(first, last, unit, source)
     columns = _name_columns(names, sorted(used), source)
+    hidden_columns = [name for place, name in columns.items() if hidden and place in hidden.places]
+    _note_hidden(hidden_columns, hidden_rows.count(1), source)
     table = Table(list(columns.values()), lambda: _rows(spool, columns, "" if separator else None), source.notes)
-    table.types, table.header_row = types.by_name(columns), header.number
+    table.types, table.header_row = with_hidden(types.by_name(columns), hidden_columns, hidden_rows), header.number
     return table
 
 
@@ -160,6 +173,19 @@ def _rows(spool: Spool, columns: dict[int, str], empty: str | None) -> Iterator[
             cells = [cells[place] for place in columns]
         row = dict(zip(names, cells, strict=False))
         yield InputRow(row, {columns[place]: text for place, text in shown.items()}) if shown else row
+
+
+def _note_hidden(columns: list[str], rows: int, source: Source) -> None:
+    if columns:
+        source.notes.append(
+            f"{source.name} has hidden columns: {', '.join(columns):.200}. They stay hidden in xlsx. "
+            "Other formats leave out those that the prompt does not read."
+        )
+    if rows:
+        source.notes.append(
+            f"{source.name} has hidden or filtered rows ({rows:,}), which are answered like the others. They stay "
+            "hidden in xlsx, and other formats show them. To leave them out, copy the visible cells to a new sheet."
+        )
 
 
 def _note_odd_rows(first: Line, last: Line, unit: str, source: Source) -> None:

@@ -11,6 +11,7 @@ from structgen.settings import Limits, load_settings
 from structgen.tables.cells import plain
 from structgen.tables.column_types import ColumnTypes
 from structgen.tables.header import check_distinct, clean_name
+from structgen.tables.hidden import hidden_in_frame
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
 
@@ -44,13 +45,14 @@ def as_table(rows: Any, limits: Limits | None = None) -> Table:
 
 def _from_pandas(frame: Any, source: Source) -> Table:
     source.check_rows(len(frame))
+    given = frame
     # A named index, as after set_index or groupby, is also data. pandas cannot have its name on both.
     index = frame.index.set_names([None] * frame.index.nlevels)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(level=levels)
     table = _from_columns(frame.columns, frame.itertuples(index=False, name=None), source)
-    table.index = index
+    table.index, table.types = index, hidden_in_frame(table.types, given)
     return table
 
 

@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Iterable
 from decimal import Decimal
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 from structgen.records import Record
@@ -24,16 +25,17 @@ _DECLARED: dict[str | None, type] = {
     "date": datetime.date,
     "time": datetime.time,
     "date-time": datetime.datetime,
+    "duration": datetime.timedelta,
 }
 
 
-def write_parquet(records: Iterable[Record], file: IO[bytes], layout: Layout) -> None:
+def write_parquet(records: Iterable[Record], file: IO[bytes], layout: Layout, folder: Path | None) -> None:
     """A column has one type, known only after the last row, so the rows wait in a spool."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     shapes = [_Shape(_DECLARED.get(of.get("type", kind))) for kind, of in zip(layout.kinds, layout.types, strict=True)]
-    spool = Spool()
+    spool = Spool(folder)
     for record in records:
         for cells in layout.rows(record):
             spool.append(cells)

@@ -12,17 +12,19 @@ from typing import IO, Any
 from structgen.errors import InputError, StructgenError, suggestion
 from structgen.records import column_key
 from structgen.tables.cells import plain
-from structgen.tables.grid import Grid, Line, from_grid
+from structgen.tables.grid import Grid, Hidden, Line, from_grid
 from structgen.tables.header import SAMPLE_ROWS, filled_cells, is_labels
 from structgen.tables.table import Source, Table
-from structgen.tables.xlsx_write import ABOUT, LONG_CELLS, LONG_CELLS_HEADER, SHEET_ROWS
+from structgen.tables.xlsx_write import LONG_CELLS, LONG_CELLS_HEADER, OWN_SHEETS, SHEET_ROWS
 
+_SHEET_COLUMNS = 16_384
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _NOTES = re.compile(r"(?i)notes?|read ?me|cover|about|info|instructions?|contents|legend")
 _HEADING = re.compile(r"(\S+ ){0,2}\S*[^\s.:!]")
 # openpyxl's streaming reader reports none of these three.
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
-_HIDDEN = re.compile(rb'<(?:\w+:)?(row|col) [^<>]*hidden="(?:1|true)"')
+_HIDDEN = re.compile(rb'<(?:\w+:)?(row|col)(?=[^<>]*\s(?:hidden="(?:1|true)|(?:width|ht)="0(?:\.0*)?)")(\s[^<>]*)>')
+_NUMBERED = re.compile(rb'\s(r|min|max)="(\d{1,7})"')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 Merges = dict[int, dict[int, int]]  # by first row and place, the last row of a merged cell
@@ -31,8 +33,9 @@ Merges = dict[int, dict[int, int]]  # by first row and place, the last row of a 
 def read_xlsx(file: IO[bytes], source: Source, sheet_name: str | None, header_row: int | None) -> Table:
     with _open(file, source) as book:
         sheet = _choose_sheet(book, source) if sheet_name is None else _named_sheet(book, sheet_name, source)
-        grid = _fill_merged(_grid(sheet), _scan(sheet, source))
-        table = from_grid(_restore_long_cells(grid, book, sheet.title), source, header_row)
+        merges, hidden = _scan(sheet, source)
+        grid = _restore_long_cells(_fill_merged(_grid(sheet), merges), book, sheet.title)
+        table = from_grid(grid, source, header_row, hidden=hidden)
         table.sheets, table.sheet = [other.title for other in book.worksheets], sheet.title
         return table
 
@@ -109,7 +112,7 @@ def _choose_sheet(book: Any, source: Source) -> Any:
         return len(rows) > 1, not _NOTES.fullmatch(sheet.title.strip()), is_table
 
     chosen = max(samples, key=rank, default=visible[0])
-    ours = (ABOUT, LONG_CELLS) if samples and "_status" in samples[chosen][0] else ()
+    ours = OWN_SHEETS if samples and "_status" in samples[chosen][0] else ()
     if others := ", ".join(f'"{sheet.title}"' for sheet in samples if sheet is not chosen and sheet.title not in ours):
         source.notes.append(
             f'{source.name}: the sheet "{chosen.title}" was read, not {others}. You can choose another.'
@@ -152,20 +155,25 @@ def _unescape(text: str) -> str:
     return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
-def _scan(sheet: Any, source: Source) -> Merges:
-    """Find the merged cells, and note hidden cells and formulas without results."""
+def _scan(sheet: Any, source: Source) -> tuple[Merges, Hidden]:
+    """Find the merged cells and the hidden ones, and note formulas without results."""
     from openpyxl.utils import column_index_from_string
 
     merges: Merges = defaultdict(dict)
-    hidden: set[bytes] = set()
+    hidden_places, hidden_rows = bytearray(_SHEET_COLUMNS), bytearray(SHEET_ROWS + 1)
     uncalculated, tail = None, b""
     with sheet.parent._archive.open(sheet._worksheet_path) as xml:
         while block := xml.read(1 << 20):
             block, tail = tail + block, block[-4096:]
             if b"<f" in block:
                 uncalculated = uncalculated or _UNCALCULATED.search(block)
-            if b"hidden=" in block:
-                hidden.update(_HIDDEN.findall(block))
+            for tag, attributes in _HIDDEN.findall(block):
+                at = {name: int(number) for name, number in _NUMBERED.findall(attributes)}
+                if tag == b"row":
+                    hidden_rows[at.get(b"r", 0)] = 1
+                else:
+                    span = slice(at[b"min"] - 1, at[b"max"])
+                    hidden_places[span] = b"\1" * len(hidden_places[span])
             for letters, first, last in _MERGED.findall(block):
                 merges[int(first)][column_index_from_string(letters.decode()) - 1] = int(last)
     if uncalculated:
@@ -173,13 +181,7 @@ def _scan(sheet: Any, source: Source) -> Merges:
             f"{source.name}: the formula in {uncalculated[1].decode()} has no stored result, so it and others like it "
             "are read as empty. Open the file in a spreadsheet program and save it."
         )
-    if hidden:
-        what = " and ".join(name for tag, name in ((b"row", "rows"), (b"col", "columns")) if tag in hidden)
-        source.notes.append(
-            f"{source.name} has hidden or filtered {what}, which are read like the others. "
-            "To leave them out, copy the visible cells to a new sheet."
-        )
-    return merges
+    return merges, Hidden({place for place, is_hidden in enumerate(hidden_places) if is_hidden}, hidden_rows)
 
 
 def _fill_merged(grid: Grid, merges: Merges) -> Grid:

@@ -61,14 +61,14 @@ def answered(table, fields=()):
 def test_a_row_for_each_item():
     layout = Layout(["shop"], FIELDS, explode="items")
     assert layout.header == [
-        *("shop", "shop_generated", "items.what", "items.count", "_item", "_status", "_error"),
+        *("shop", "shop_generated", "items.what", "items.count", "_item", "_status", "_error", "_warnings"),
         *("_confidence.shop", "_confidence.items.what", "_confidence.items.count"),
     ]
     assert [row for one in RECORDS for row in layout.rows(one)] == [
-        ["+47 555", "A", "tea", 1, 1, "valid", None, 0.5, 0.9, 0.8],
-        ["+47 555", "A", "jam", 2, 2, "valid", None, 0.5, 0.7, 0.2],
-        ["'@b", "B", None, None, None, "valid", None, 0.5, None, None],
-        ["c", None, None, None, None, "error", "Too long.", None, None, None],
+        ["+47 555", "A", "tea", 1, 1, "valid", None, None, 0.5, 0.9, 0.8],
+        ["+47 555", "A", "jam", 2, 2, "valid", None, None, 0.5, 0.7, 0.2],
+        ["'@b", "B", None, None, None, "valid", None, None, 0.5, None, None],
+        ["c", None, None, None, None, "error", "Too long.", None, None, None, None],
     ]
     with pytest.raises(InputError, match=r'"item" is not a list field.*Did you mean "items"'):
         Layout([], FIELDS, explode="item")
@@ -110,7 +110,7 @@ def test_a_result_is_the_next_runs_rows(tmp_path, kind):
     layout = Layout(["shop"], FIELDS)
     write_records(RECORDS, tmp_path / f"t.{kind}", layout)
     table = flatten_records(open_table(tmp_path / f"t.{kind}"), ["shop_generated"])
-    assert table.columns == layout.header
+    assert table.columns == ["shop", "shop_generated", "items", "_confidence.shop", "_confidence.items"]
     assert [(row["shop"], row["shop_generated"] or None) for row in table] == [
         ("+47 555", "A"),
         ("'@b", "B"),
@@ -131,15 +131,15 @@ def test_a_flat_result_is_the_next_runs_examples(tmp_path, kind, explode):
     for row in rows:
         row["gold_items"] = json.loads(items) if isinstance(items := row["gold_items"], str) else items
     assert rows == [
-        {"shop": "+47 555", "gold_shop": "A", "gold_items": [TEA, JAM]},
-        {"shop": "'@b", "gold_shop": "B", "gold_items": []},
+        {"shop": "+47 555", "gold_shop": "A", "gold_items": [TEA, JAM], "_labelled": "shop, items"},
+        {"shop": "'@b", "gold_shop": "B", "gold_items": [], "_labelled": "shop, items"},
     ]
 
 
 def test_the_csv_guard_is_told_and_can_be_left_off():
     guarded, exact, layout = io.BytesIO(), io.BytesIO(), Layout(["shop"], [])
     [note] = write_records(RECORDS, guarded, layout, format="csv")
-    assert note.startswith("2 cells start") and b"\n'+47 555," in guarded.getvalue()
+    assert note.startswith("2 cells have") and b"\n'+47 555," in guarded.getvalue()
     assert write_records(RECORDS, exact, layout, exact=True, format="csv") == []
     assert b"\n+47 555," in exact.getvalue()
 

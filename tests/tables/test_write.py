@@ -44,18 +44,19 @@ def test_the_order_of_columns():
     layout = Layout(["Name", "text"], [OutputField(("name",), "text"), OutputField(("address", "city"), "text")])
     assert layout.header == [
         *("Name", "text", "name_generated", "address.city"),
-        *("_status", "_error", "_confidence.name", "_confidence.address.city"),
+        *("_status", "_error", "_warnings", "_confidence.name", "_confidence.address.city"),
     ]
     assert layout.field_columns == {"name": "name_generated", "address.city": "address.city"}
     row = record({"Name": "a", "text": "b"}, {"name": "c", "address": None})
-    assert layout.flatten(row) == ["a", "b", "c", None, "valid", None, 0.5, None]
+    assert layout.flatten(row) == ["a", "b", "c", None, "valid", None, None, 0.5, None]
 
 
-def test_a_result_fed_back_in_keeps_its_columns():
-    fields = [OutputField(("name",), "text")]
-    first = Layout(["name"], fields).header
-    ours = ["name_generated_2", "_status_generated", "_error_generated", "_confidence.name_generated"]
-    assert Layout(first, fields).header == first + ours
+def test_our_own_columns_describe_the_latest_run():
+    layout = Layout(["name", "_Status", "_checked", "_confidence.name"], [OutputField(("name",), "text")])
+    assert layout.header == [
+        *("name", "_Status_input", "_checked_input", "_confidence.name_input"),
+        *("name_generated", "_status", "_error", "_warnings", "_confidence.name"),
+    ]
 
 
 def test_a_field_with_a_free_name_keeps_it():
@@ -86,7 +87,7 @@ def test_flat_files_keep_types(tmp_path, kind, values, gap):
     good, failed = (list(row.values()) for row in table)
     assert table.columns == LAYOUT.header
     assert json.dumps(good[:7]) == json.dumps(["007", "Zoë", *values])
-    assert failed == ["Ron", *[gap] * 6, "error", "Too long.", *[gap] * 6]
+    assert failed == ["Ron", *[gap] * 6, "error", "Too long.", *[gap] * 7]
 
 
 def test_json_files_hold_the_records(tmp_path):
@@ -113,7 +114,7 @@ def test_csv_has_no_formula(tmp_path):
     path = column(tmp_path / "t.csv", [*FORMULAS, -5, "-5", "-1.5e-3", "a=b"], "=x")
     with path.open(newline="") as file:
         cells = [row[0] for row in csv.reader(file)]
-    assert cells == ["'=x", *(f"'{text}" for text in FORMULAS), "-5", "-5", "-1.5e-3", "a=b"]
+    assert cells == ["'=x", *(f"'{text}" for text in FORMULAS[:-2]), "'\t'=1", "'\r'=1", "-5", "-5", "-1.5e-3", "a=b"]
 
 
 def test_xlsx_has_no_formula(tmp_path):
