@@ -9,15 +9,30 @@ import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
 from pydantic import AnyUrl, TypeAdapter, ValidationError
 
 from structgen.errors import suggestion
+from structgen.quality.list_cells import parse_nested, split_choices, split_items
 from structgen.quality.outputs import inside
 from structgen.quality.wording import shown
 from structgen.records import OutputField, Row, column_key
+from structgen.tables.cells import as_text, is_blank
+from structgen.tables.results import LABELLED, is_null, lists_field
+from structgen.tables.spelling import number_text
+from structgen.values import (
+    AmbiguousDate,
+    Order,
+    date_orders,
+    read_date,
+    read_datetime,
+    read_number,
+    read_time,
+    settle_order,
+)
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
@@ -34,6 +49,13 @@ _FORMATS: dict[str, tuple[TypeAdapter[Any], str]] = {
 _NUMBERS = ("integer", "number", "decimal")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _ONE_DIGIT_HOUR = re.compile(r"(?<![\d:])(?=\d:\d\d)")
+_EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_MARKED = re.compile(r"\d[.,]\d\d?(?!\d)")
+_MARKED_CELLS = 20
+_PADDED = re.compile(r"\+|0\d")
+_SHORT_DATE = re.compile(r"(?<![\d./-])\d\d? ?[./-] ?\d\d? ?[./-] ?\d\d")
+# What a typeset text has where a keyboard gives a plainer character, or none.
+_TYPESET = str.maketrans("‘’“”‐‑–", "''\"\"---", "\u00ad\u200b\ufeff")
 _MAX_DEPTH = 32
 
 
@@ -42,24 +64,81 @@ class _NumberAsText(str):
 
 
 class Gold:
-    """The right answers in a table's `gold_<field>` columns and, with `plain`, in columns named as a field."""
+    """The right answers in a table's `gold_<field>` columns and, with `plain`, in columns named as a field.
 
-    def __init__(self, columns: Iterable[str], fields: Sequence[OutputField], plain: bool = False) -> None:
-        self._all_columns, self._fields = list(columns), fields
+    `rows` are all of the table's. They show how its cells are meant, and are read only where that can be in doubt.
+    """
+
+    def __init__(
+        self,
+        columns: Iterable[str],
+        fields: Sequence[OutputField],
+        plain: bool = False,
+        rows: Iterable[Row] = (),
+        date_order: Order | None = None,
+    ) -> None:
+        self._all_columns, self._fields, self._order = list(columns), fields, date_order
         self.columns = gold_columns(self._all_columns, fields, plain)
+        self._blank_is_null = {field.name for field in self.columns if field.nullable}
+        self._has_dates = not date_order and any(_holds(field, "date", "date-time") for field in self.columns)
+        self._gold_orders: set[Order] = set()
+        self._table_orders: set[Order] = set()
+        # For each column of numbers, some cells that show its decimal mark.
+        self._marked: dict[str, list[str]] = {
+            name: [] for field, name in self.columns.items() if _holds(field, *_NUMBERS)
+        }
+        if self._blank_is_null or self._has_dates or self._marked:
+            for row in rows:
+                self._survey(row)
 
     def __bool__(self) -> bool:
         return bool(self.columns)
 
     def read(self, row: Row) -> dict[str, Any]:
-        """The labelled fields' values. A blank is null where the field may be null, and else not labelled.
+        """The labelled fields' values.
 
-        A row of blanks is not labelled at all, unless every field may be null: then it can be a right answer.
+        A blank is null where the field may be null, unless its column says `null` somewhere. Else it is not labelled,
+        and nor is a row of blanks.
         """
-        values = {field: read_value(row.get(column), field) for field, column in self.columns.items()}
-        if all(value is None for value in values.values()) and not all(field.nullable for field in values):
+        listed = row.get(LABELLED)
+        if is_blank(listed) and self._is_blank(row) and not self.may_be_unlabelled(row):
             return {}
-        return {field.name: value for field, value in values.items() if value is not None or field.nullable}
+        labels = {}
+        for field, column in self.columns.items():
+            may_be_blank = field.name in self._blank_is_null if is_blank(listed) else lists_field(listed, field.name)
+            if may_be_blank or not is_blank(row.get(column)):
+                value = self._read(row, column, field)
+                if value is not None or field.nullable:
+                    labels[field.name] = value
+        return labels
+
+    def may_be_unlabelled(self, row: Row) -> bool:
+        """Whether the row is read as all nulls, though it may be one that nobody has labelled."""
+        return len(self._blank_is_null) == len(self.columns) and is_blank(row.get(LABELLED)) and self._is_blank(row)
+
+    def _is_blank(self, row: Row) -> bool:
+        return all(is_blank(row.get(column)) for column in self.columns.values())
+
+    def _read(self, row: Row, column: str, field: OutputField) -> Any:
+        cell, order = row.get(column), self._order
+        if self._has_dates and _holds(field, "date", "date-time") and _SHORT_DATE.search(str(cell)):
+            order = settle_order(self._gold_orders, _orders(row.values()), self._table_orders)
+        marked = self._marked.get(column)
+        return read_value(cell, field, order, "\n".join([str(cell), *marked]) if marked else "")
+
+    def _survey(self, row: Row) -> None:
+        for field, column in self.columns.items():
+            if not isinstance(cell := row.get(column), str):
+                continue
+            if is_null(cell) and read_value(cell, field) is None:
+                self._blank_is_null.discard(field.name)
+            if self._has_dates:
+                self._gold_orders |= _orders([cell])
+            marked = self._marked.get(column)
+            if marked is not None and len(marked) < _MARKED_CELLS and not field.items and _MARKED.search(cell):
+                marked.append(cell)
+        if self._has_dates and len(self._table_orders) < 2:
+            self._table_orders |= _orders(row.values())
 
     def notes(self) -> list[str]:
         known = [f"gold_{field.name}" for field in self._fields]
@@ -94,29 +173,26 @@ def one_label_note(outputs: Sequence[Any], fields: Sequence[OutputField]) -> str
     return f"Every example has {shared}, and a model tends to copy that to all rows. Add examples of other answers."
 
 
-def read_value(cell: Any, field: OutputField) -> Any:
-    """A cell as the JSON value that an output would hold. What does not fit the field is returned for `misfit`."""
+def read_value(cell: Any, field: OutputField, order: Order | None = None, context: str = "") -> Any:
+    """A cell as the JSON value that an output would hold. What does not fit the field is returned for `misfit`.
+
+    `order` is that of day and month. `context` is the text that the cell may be copied from, to show its decimal mark.
+    """
     if isinstance(cell, str):
         cell = cell.strip()
     if cell is None or cell == "":
         return None
-    if field.choices:
-        # An exact match goes first, since two choices may differ only in case.
-        if isinstance(cell, str) and cell in field.choices:
-            return cell
-        wanted = _loose(cell)
-        for choice in field.choices:
-            if _loose(choice) == wanted:
-                return choice
-    if not is_free_text(field) and isinstance(cell, str) and _fold(cell) == "null":
+    if field.choices and (choice := _choice(cell, field)) is not None:
+        return choice
+    if is_null(cell) and (field.nullable or not is_free_text(field)):
         return None
     if field.kind == "boolean":
         return _BOOLEANS.get(_fold(cell), cell)
     if field.kind in _NUMBERS:
-        return _read_number(cell, field)
+        return _read_number(cell, field, context)
     if field.kind == "text":
-        return _read_text(cell, field)
-    return _read_nested(cell, field)
+        return _read_text(cell, field, order)
+    return _read_nested(cell, field, order, context)
 
 
 def is_free_text(field: OutputField) -> bool:
@@ -137,6 +213,10 @@ def misfit(value: Any, field: OutputField) -> str | None:
     if field.kind == "integer" and not isinstance(value, int):
         return "is not a whole number."
     if field.format in _FORMATS and _parsed(value, field) is None:
+        try:
+            _as_written(value, field, None)
+        except AmbiguousDate as error:
+            return str(error).partition('" ')[2]
         return f"is not {_FORMATS[field.format][1]}."
     if field.items and not isinstance(value, list):
         return "is not a list."
@@ -148,12 +228,27 @@ def misfit(value: Any, field: OutputField) -> str | None:
 
 
 def same(answer: Any, gold: Any, field: OutputField) -> bool:
-    """Whether two values of a field mean the same. Case, outer spaces and the order of a set do not count."""
+    """Whether two values of a field mean the same. Case, spacing and the order of a set do not count."""
     if isinstance(gold, _NumberAsText):
-        return answer is not None and _loose(answer) == _loose(gold)
+        return answer is not None and (_fold(answer) == _fold(gold) or _same_number(answer, gold))
     if isinstance(answer, list) and isinstance(gold, str) and not field.items:  # a tuple, or a union with a list
-        gold = _split(gold)
-    return _key(answer, field) == _key(gold, field)
+        gold = split_items(gold)
+    return _key(answer, field) == _key(_aligned(gold, answer) if field.kind == "json" else gold, field)
+
+
+def not_quoted(value: Any, field: OutputField, row: Row) -> str | None:
+    """As `misfit`, for text that the field would have to copy from a cell that lacks it."""
+    if field.items and isinstance(value, list):
+        found = ((part.pick(item), not_quoted(part.pick(item), part, row)) for item in value for part in field.items)
+        return next((f"has {shown(item)}, which {why}" for item, why in found if why), None)
+    if not (field.quote and is_free_text(field) and isinstance(value, str)):
+        return None
+    cell = next((cell for name, cell in row.items() if column_key(name) == column_key(field.quote)), None)
+    return (
+        None
+        if _fold(value) in _fold(as_text(cell))
+        else f'is not in the cell "{field.quote}", which it is copied from.'
+    )
 
 
 def shared_items(answer: Sequence[Any], gold: Sequence[Any], field: OutputField) -> int:
@@ -162,46 +257,66 @@ def shared_items(answer: Sequence[Any], gold: Sequence[Any], field: OutputField)
     return (ours & theirs).total()
 
 
-def _read_number(cell: Any, field: OutputField) -> Any:
+def _choice(cell: Any, field: OutputField) -> Any:
+    # An exact match goes first, since two choices may differ only in case. A spreadsheet turns the choice 01 into 1.
+    if isinstance(cell, str) and cell in field.choices:
+        return cell
+    wanted = _fold(cell)
+    by_text = (choice for choice in field.choices if _fold(choice) == wanted)
+    by_number = (choice for choice in field.choices if _same_number(cell, choice))
+    return next(chain(by_text, by_number), None)
+
+
+def _read_number(cell: Any, field: OutputField, context: str) -> Any:
     number = _number(cell)
+    if isinstance(cell, str) and (number is None or (_EITHER_MARK.fullmatch(cell) and cell in context)):
+        with contextlib.suppress(ValueError):
+            number = read_number(cell, context if cell in context else "")
     if number is None:
         return cell
     if field.kind == "decimal":
-        return str(number)
+        return number_text(number)
     return int(number) if number == number.to_integral_value() else float(number)
 
 
-def _read_text(cell: Any, field: OutputField) -> Any:
+def _read_text(cell: Any, field: OutputField, order: Order | None) -> Any:
     if isinstance(cell, int | float):
         return _NumberAsText(json.dumps(cell))
-    if field.format in _FORMATS and (parsed := _parsed(cell, field)) is not None:
-        return _FORMATS[field.format][0].dump_python(parsed, mode="json")
-    return cell
+    if field.format not in _FORMATS:
+        return cell
+    if (parsed := _parsed(cell, field)) is None:
+        with contextlib.suppress(AmbiguousDate):
+            parsed = _as_written(cell, field, order)
+    return cell if parsed is None else _FORMATS[field.format][0].dump_python(parsed, mode="json")
 
 
-def _read_nested(cell: Any, field: OutputField) -> Any:
-    """JSON, a list as Python prints it, or for a list field its items between semicolons or commas."""
+def _as_written(cell: Any, field: OutputField, order: Order | None) -> Any:
+    """A date or time as a document would have it, or None. Raises AmbiguousDate."""
+    read = {"date": read_date, "date-time": read_datetime, "time": lambda text, _: read_time(text)}.get(field.format)
+    try:
+        return read(cell, order) if read and isinstance(cell, str) else None
+    except AmbiguousDate:
+        raise
+    except ValueError:
+        return None
+
+
+def _read_nested(cell: Any, field: OutputField, order: Order | None, context: str) -> Any:
     if not isinstance(cell, list | dict):
         text = cell if isinstance(cell, str) else json.dumps(cell)
-        for spelling in (text, text.replace("'", '"')):
-            with contextlib.suppress(ValueError, RecursionError):
-                cell = json.loads(spelling)
-                break
+        cell = parse_nested(text)
         if field.items and not field.items[0].path and not isinstance(cell, list):
-            cell = _split(text)
+            choices = set(map(_fold, field.items[0].choices))
+            cell = split_choices(text, lambda item: _fold(item) in choices) if choices else split_items(text)
     if field.items and isinstance(cell, list):
-        return [_read_item(item, field.items) for item in cell]
+        return [_read_item(item, field.items, order, context) for item in cell]
     return cell
 
 
-def _split(text: str) -> list[str]:
-    return [item for item in text.strip("[]").split(";" if ";" in text else ",") if item.strip()]
-
-
-def _read_item(item: Any, fields: Sequence[OutputField]) -> Any:
+def _read_item(item: Any, fields: Sequence[OutputField], order: Order | None, context: str) -> Any:
     """Inside a list null has a spelling of its own, so empty text stays as it is."""
     if not fields[0].path:
-        return item if item == "" else read_value(item, fields[0])
+        return item if item == "" else read_value(item, fields[0], order, context)
     if not isinstance(item, dict):
         return item
     keys = {_fold(field.path[0]): field.path[0] for field in fields}
@@ -209,7 +324,7 @@ def _read_item(item: Any, fields: Sequence[OutputField]) -> Any:
     for key, value in item.items():
         known = keys.get(_fold(key), str(key))
         inner = inside(fields, known)
-        read[known] = _read_item(value, inner) if inner else value
+        read[known] = _read_item(value, inner, order, context) if inner else value
     return read
 
 
@@ -225,6 +340,8 @@ def _key(value: Any, field: OutputField) -> Hashable:
         return parsed
     if field.kind == "text":
         return value if value in field.choices else _fold(value)
+    if field.kind in _NUMBERS and (number := _number(value)) is not None:
+        return number
     return _loose(value)
 
 
@@ -242,7 +359,35 @@ def _loose(value: Any, depth: int = _MAX_DEPTH) -> Hashable:
         return tuple(_loose(item, depth - 1) for item in value)
     if depth and isinstance(value, dict):
         return frozenset((_fold(key), _loose(item, depth - 1)) for key, item in value.items() if item is not None)
-    return _fold(value) if (number := _number(value)) is None else number
+    return _fold(value) if isinstance(value, str) or (number := _number(value)) is None else number
+
+
+def _aligned(gold: Any, answer: Any, depth: int = _MAX_DEPTH) -> Any:
+    """`gold`, with the answer's spelling where one has a number and the other that number as text, as a decimal is.
+
+    Two texts stay apart: "02134" is not "2134".
+    """
+    if depth and isinstance(gold, list) and isinstance(answer, list) and len(gold) == len(answer):
+        return [_aligned(ours, theirs, depth - 1) for ours, theirs in zip(gold, answer, strict=True)]
+    if depth and isinstance(gold, dict) and isinstance(answer, dict):
+        by_key = {_fold(key): item for key, item in answer.items()}
+        return {key: _aligned(item, by_key.get(_fold(key)), depth - 1) for key, item in gold.items()}
+    differ = isinstance(gold, str) != isinstance(answer, str)
+    return answer if differ and _same_number(gold, answer) and not _PADDED.match(str(answer)) else gold
+
+
+def _same_number(one: Any, other: Any) -> bool:
+    return (number := _number(one)) is not None and number == _number(other)
+
+
+def _holds(field: OutputField, *kinds: str) -> bool:
+    """Whether the field or a part of its items is of one of these kinds or formats."""
+    return any(part.kind in kinds or part.format in kinds for part in (field, *field.items))
+
+
+def _orders(cells: Iterable[Any]) -> set[Order]:
+    texts = (cell for cell in cells if isinstance(cell, str) and _SHORT_DATE.search(cell))
+    return {order for text in texts for order in date_orders(text)}
 
 
 def _parsed(value: Any, field: OutputField) -> Any:
@@ -267,4 +412,5 @@ def _number(value: Any) -> Decimal | None:
 
 
 def _fold(value: Any) -> str:
-    return unicodedata.normalize("NFC", str(value).strip().casefold())
+    text = str(value).casefold()
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFC", text).translate(_TYPESET)).split())

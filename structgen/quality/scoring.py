@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from structgen.quality.gold import Gold, misfit, same, shared_items
+from structgen.quality.gold import Gold, misfit, not_quoted, same, shared_items
 from structgen.quality.outputs import model_output
 from structgen.quality.plot import plot
 from structgen.quality.wording import counted, percent, shown
@@ -28,11 +28,13 @@ class Scores:
         fields: Sequence[OutputField],
         is_example: Callable[[Row], bool] | None = None,
         columns: Sequence[str] = (),
+        gold: Gold | None = None,
     ) -> None:
+        """Without `gold`, each row's gold cells are read with no knowledge of the other rows."""
         self._fields = {field.name: field for field in fields}
         self._is_example = is_example
-        self._columns = tuple(columns)
-        self._gold = Gold(columns, fields)
+        self._columns = tuple(columns) if gold is None else None
+        self._gold = Gold(columns, fields) if gold is None else gold
         self._right: Counter[str] = Counter()
         self._total: Counter[str] = Counter()
         self._levels: dict[int, list[int]] = {}  # level -> [wrong cells, right cells]
@@ -40,22 +42,28 @@ class Scores:
         self._confused: defaultdict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
         self._misfits: dict[tuple[str, str], str] = {}
         self._examples = self._unlabelled = 0
+        self._blank_rows = 0  # that are scored as nulls, and may be unlabelled
+        self._right_in_blank_rows: Counter[str] = Counter()
 
     def __bool__(self) -> bool:
         return bool(self._total)
 
     def add(self, record: Record, labels: Mapping[str, Any] | None = None, example: bool = False) -> bool:
         """Score a record against these values by field name, or else its gold columns. Returns whether any is wrong."""
-        row = record["input"]
+        if record.get("skipped"):
+            return False
+        row, is_blank = record["input"], False
         if labels is None:
-            if (columns := tuple(row)) != self._columns:
+            if self._columns is not None and (columns := tuple(row)) != self._columns:
                 self._columns, self._gold = columns, Gold(columns, list(self._fields.values()))
             labels = self._gold.read(row)
             self._unlabelled += bool(self._gold and not labels)
+            is_blank = bool(labels) and self._gold.may_be_unlabelled(row)
         if labels and (example or (self._is_example and self._is_example(row))):
             self._examples += 1
             return False
         any_wrong = False
+        self._blank_rows += is_blank
         output = model_output(record)
         answered = record["status"] == "valid" and output is not None
         for name, gold in labels.items():
@@ -64,6 +72,7 @@ class Scores:
             right = answered and same(answer, gold, field)
             self._total[name] += 1
             self._right[name] += right
+            self._right_in_blank_rows[name] += right and is_blank
             if (confidence := record["confidence"].get(name)) is not None:
                 self._levels.setdefault(_level(confidence), [0, 0])[right] += 1
             if field.items:
@@ -71,7 +80,7 @@ class Scores:
             if right:
                 continue
             any_wrong = True
-            if why := misfit(gold, field):
+            if why := misfit(gold, field) or not_quoted(gold, field, row):
                 if len(self._misfits) < _MISFITS_SHOWN:
                     note = f"Row {record['row'] + 1}: the right answer for {name}, {shown(gold)}, {why}"
                     self._misfits.setdefault((name, shown(gold)), note)
@@ -88,6 +97,13 @@ class Scores:
         """Right cells and labelled cells, by field. A row that is not valid is wrong in every field."""
         return {name: (self._right[name], self._total[name]) for name in self._fields if name in self._total}
 
+    def _without_blank_rows(self) -> dict[str, tuple[int, int]]:
+        return {
+            name: (right - self._right_in_blank_rows[name], total - self._blank_rows)
+            for name, (right, total) in self.accuracy().items()
+            if 0 < self._blank_rows < total
+        }
+
     def items(self) -> dict[str, tuple[int, int, int]]:
         """For each list field: the items that match, the items in the right answers, and those in the model's."""
         return dict(self._items)
@@ -102,6 +118,12 @@ class Scores:
     def notes(self) -> list[str]:
         """What was not scored, and right answers that no output could equal."""
         notes = [*self._gold.notes(), *self._misfits.values()]
+        if self._blank_rows:
+            others = ", ".join(f"{name} is {_share(*figure)}" for name, figure in self._without_blank_rows().items())
+            notes.append(
+                f"A blank right answer may mean null or not labelled, and {counted(self._blank_rows, 'row')} with none "
+                f"counted as null.{others and f' Without those, {others}.'} Type null where that is right to settle it."
+            )
         if self._unlabelled:
             notes.append(f"Not scored: {counted(self._unlabelled, 'row')} with no right answer.")
         if self._examples:
@@ -110,9 +132,10 @@ class Scores:
 
     def lines(self) -> list[str]:
         """All of the above, in words."""
-        lines, confusions = [], self.confusions()
+        lines, confusions, filled = [], self.confusions(), self._without_blank_rows()
         for name, (right, total) in self.accuracy().items():
-            lines.append(f"Accuracy of {name}: {percent(right / total, 1)} ({right:,} of {total:,})")
+            either = f" if a blank is null, or {_share(*filled[name])} if it is not labelled" if name in filled else ""
+            lines.append(f"Accuracy of {name}: {_share(right, total)}{either}")
             if name in self._items:
                 matched, wanted, given = self._items[name]
                 lines.append(f"  By item: {matched:,} of {wanted:,} found, and {given - matched:,} wrong or extra")
@@ -151,6 +174,10 @@ class Scores:
         """The curve as a picture, or "" where there is none. It holds figures only, never a user's text."""
         points = self.curve()
         return plot(points) if points else ""
+
+
+def _share(right: int, total: int) -> str:
+    return f"{percent(right / total, 1)} ({right:,} of {total:,})"
 
 
 def _level(confidence: float) -> int:

@@ -25,6 +25,16 @@ def field_of(annotation):
     [
         (str, "The Mill", "  the MILL ", True),
         (str, "Zürich", "Zu\u0308rich", True),
+        (str, "Harbour\nMarine\u00a0Ltd", "Harbour Marine Ltd", True),
+        (str, "O’Brien", "O'Brien", True),
+        (str | None, None, "NULL", True),
+        (str, "null", "null", True),
+        (dict[str, str], {"postcode": "2134"}, '{"postcode": "02134"}', False),
+        (dict[str, str], {"postcode": "02134"}, '{"postcode": 2134}', False),
+        (dict[str, str], {"version": "1.1"}, '{"version": "1.10"}', False),
+        (dict[str, Decimal], {"tea": "1.50"}, '{"tea": 1.5}', True),
+        (dict[str, int], {"n": 1}, "{'n': '1'}", True),
+        (int | str, "2134", "02134", False),
         (str, "007", "7", False),
         (str, "1.50", 1.5, True),
         (str, "true", True, True),
@@ -86,9 +96,30 @@ def test_comparison(annotation, answer, cell, right):
         (Literal["Pub", "Café"], " pub", "Pub", None),
         (time, "14:30", "14:30:00", None),
         (Decimal, "1,200.50", "1200.50", None),
-        (date, "05/01/2024", "05/01/2024", "is not a date"),
+        (date, "05/01/2024", "05/01/2024", "is 2024-01-05 with the day first and 2024-05-01 with the month"),
+        (date, "25/01/2024", "2024-01-25", None),
+        (date, "3rd May 2021", "2021-05-03", None),
+        (time, "2:30 pm", "14:30:00", None),
+        (Decimal, "1.234,50 €", "1234.50", None),
+        (Decimal, "0.00000025", "0.00000025", None),
+        (list[Literal["Food, drink", "Home"]], "food, drink", ["Food, drink"], None),
+        (list[Literal["Food, drink", "Home"]], "Home, Food, drink", ["Home", "Food, drink"], None),
+        (list[Literal["Food, drink", "Home"]], '"Food, drink"; Home', ["Food, drink", "Home"], None),
+        (list[Literal["a; b", "c"]], "c; a; b", ["c", "a; b"], None),
+        (list[str], str(["Children's books", "Home"]), ["Children's books", "Home"], None),
+        (list[str], "['a' 'b']", ["a", "b"], None),
+        (list[str], "[“a, b”, “c”]", ["a, b", "c"], None),
+        (list[str], "Tom's, Ann's", ["Tom's", "Ann's"], None),
+        (list[str], "a, b\nc", ["a, b", "c"], None),
+        (
+            list[Item],
+            "[{'n': 1, 'at': None}, {'n': 2, 'at': null}]",
+            [{"n": 1, "at": None}, {"n": 2, "at": None}],
+            None,
+        ),
         (date, "86400", "86400", "is not a date"),
-        (float, "1,5", "1,5", "is not a number"),
+        (float, "1,5", 1.5, None),
+        (float, "some", "some", "is not a number"),
         (int, "1.5", 1.5, "is not a whole number"),
         (bool, "maybe", "maybe", "is not true or false"),
         (list[Literal["a", "b"]], "A; c", ["a", "c"], 'has "c", which is not one of the choices'),
@@ -130,3 +161,35 @@ def test_examples_of_one_label_get_a_warning():
     assert one_label_note([{"x": "a"}, {"x": "b"}], fields) is None
     assert one_label_note([], fields) is None
     assert one_label_note([{"x": "a"}], [field_of(str)]) is None
+
+
+def test_a_typed_null_makes_its_columns_blanks_unlabelled():
+    rows = [{"gold_x": cell} for cell in ("Oslo", "", "null")]
+    gold = Gold(["gold_x"], [field_of(str | None)], rows=rows)
+    assert list(map(gold.read, rows)) == [{"x": "Oslo"}, {}, {"x": None}]
+
+
+@pytest.mark.parametrize(
+    ("setting", "own_text", "other_text", "other_gold", "value"),
+    [
+        ("mdy", "25/12/2024", "", "25/12/2024", "2024-03-04"),
+        (None, "12/25/2024", "", "25/12/2024", "2024-04-03"),
+        (None, "Paid 12/25/2024", "25/12/2024", "", "2024-03-04"),
+        (None, "", "Paid 25/12/2024", "", "2024-04-03"),
+        (None, "", "", "", "03/04/2024"),
+    ],
+)
+def test_what_settles_day_and_month(setting, own_text, other_text, other_gold, value):
+    rows = [{"text": own_text, "gold_x": "03/04/2024"}, {"text": other_text, "gold_x": other_gold}]
+    assert Gold(rows[0], [field_of(date)], rows=rows, date_order=setting).read(rows[0]) == {"x": value}
+
+
+@pytest.mark.parametrize(("other", "value"), [("3,50", 1200), ("3.50", 1.2), ("3", 1.2)])
+def test_a_column_shows_its_decimal_mark(other, value):
+    rows = [{"gold_x": "1.200"}, {"gold_x": other}]
+    assert Gold(["gold_x"], [field_of(float)], rows=rows).read(rows[0]) == {"x": value}
+
+
+def test_a_typed_number_is_not_read_by_the_marks_of_a_text_that_lacks_it():
+    assert read_value("1.200", field_of(float), context="Netto 3,50 und 1.200") == 1200
+    assert read_value("1.200", field_of(float), context="Netto 3,50") == 1.2

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from structgen.quality.gold import Gold
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import percent
 from structgen.records import OutputField
@@ -121,3 +122,37 @@ def test_the_plot_is_plain_svg_without_users_text():
     (x1, y1), (x2, y2) = (map(float, point.split(",")) for point in line.get("points").split())
     assert x1 < x2 and y1 < y2
     assert "onerror" not in scores.svg()
+
+
+def test_blanks_that_may_be_null_or_unlabelled_give_both_figures():
+    field = FIELD._replace(nullable=True)
+
+    def lines(golds):
+        records = [record("Oslo", gold) for gold in golds]
+        scores = Scores([field], gold=Gold(["gold_x"], [field], rows=[one["input"] for one in records]))
+        for one in records:
+            scores.add(one)
+        return scores.lines()
+
+    figures, why = lines(["Oslo"] * 10 + [""] * 90)
+    assert figures == "Accuracy of x: 10.0% (10 of 100) if a blank is null, or 100.0% (10 of 10) if it is not labelled"
+    assert "90 rows" in why and "100.0% (10 of 10)" in why and "Type null" in why
+    assert lines(["Oslo"] * 10 + [""] * 89 + ["null"]) == [
+        "Accuracy of x: 90.9% (10 of 11)",
+        "Not scored: 89 rows with no right answer.",
+    ]
+
+
+def test_a_quote_that_is_not_in_its_cell_is_named():
+    scores = Scores([FIELD._replace(quote="Text")])
+    for gold in ("Harbour Marine", "Harbor Marine"):
+        scores.add(record("Harbour", gold) | {"input": {"text": "To Harbour\nMarine", "gold_x": gold}})
+    assert scores.accuracy() == {"x": (0, 2)}
+    [note] = scores.notes()
+    assert '"Harbor Marine", is not in the cell "Text"' in note
+
+
+def test_a_skipped_row_is_not_scored():
+    scores = scored([(True, 1)])
+    assert not scores.add(record(None, "a", status="invalid") | {"skipped": True})
+    assert scores.accuracy() == {"x": (1, 1)}
