@@ -38,7 +38,11 @@ def open_text(path: Path, notes: list[str] | None = None, name: str | None = Non
     if encoding == "cp1252":
         _refuse_mixed(path, name)
         if notes is not None:
-            notes.append(f"{name} is not UTF-8 and was read as Windows-1252. If letters look wrong, save it as UTF-8.")
+            words = (word for word in re.findall(r"[^\s,;\"]+", sample.decode(encoding)) if not word.isascii())
+            shown = ", ".join(list(dict.fromkeys(words))[:3])
+            notes.append(
+                f"{name} is not UTF-8 and was read as Windows-1252: {shown:.80}. If that looks wrong, save it as UTF-8."
+            )
     try:
         with path.open(encoding="utf-8-sig" if encoding == "utf_8" else encoding, newline="") as file:
             yield file

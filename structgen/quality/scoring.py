@@ -41,7 +41,7 @@ class Scores:
         self._items: dict[str, tuple[int, int, int]] = {}
         self._confused: defaultdict[str, Counter[tuple[Any, Any]]] = defaultdict(Counter)
         self._misfits: dict[tuple[str, str], str] = {}
-        self._examples = self._unlabelled = 0
+        self._examples = self._unlabelled = self._misfit_cells = 0
         self._blank_rows = 0  # that are scored as nulls, and may be unlabelled
         self._right_in_blank_rows: Counter[str] = Counter()
 
@@ -81,6 +81,7 @@ class Scores:
                 continue
             any_wrong = True
             if why := misfit(gold, field) or not_quoted(gold, field, row):
+                self._misfit_cells += 1
                 if len(self._misfits) < _MISFITS_SHOWN:
                     note = f"Row {record['row'] + 1}: the right answer for {name}, {shown(gold)}, {why}"
                     self._misfits.setdefault((name, shown(gold)), note)
@@ -118,6 +119,8 @@ class Scores:
     def notes(self) -> list[str]:
         """What was not scored, and right answers that no output could equal."""
         notes = [*self._gold.notes(), *self._misfits.values()]
+        if self._misfit_cells > len(self._misfits):
+            notes.append(f"Counted as wrong: {self._misfit_cells:,} right answers that no output could equal.")
         if self._blank_rows:
             others = ", ".join(f"{name} is {_share(*figure)}" for name, figure in self._without_blank_rows().items())
             notes.append(

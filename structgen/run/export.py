@@ -21,6 +21,7 @@ def save(
     explode: str | None = None,
     exact: bool = False,
     format: str | None = None,
+    bom: bool = False,
 ) -> list[str]:
     """Write the run to a file. Returns notes for the user."""
 
@@ -30,12 +31,16 @@ def save(
     def doubtful(record: Record) -> list[str]:
         return doubt().cells(record)
 
-    layout = Layout(run.columns, run.fields, run.types, explode, checked=run.stored.info().checked > 0)
-    return write_records(run.records(), target, layout, lambda: about(run), doubtful, exact, format)
+    return write_records(run.records(), target, layout(run, explode), lambda: about(run), doubtful, exact, format, bom)
+
+
+def layout(run: Run, explode: str | None = None) -> Layout:
+    read = run.job.inputs.names if run.job else ()
+    return Layout(run.columns, run.fields, run.types, explode, run.stored.info().checked > 0, read, run.records())
 
 
 def about(run: Run) -> list[tuple[str, str]]:
-    """The workbook's second sheet: a label and a text on each line."""
+    """The workbook's sheet `About`: a label and a text on each line."""
     info = run.stored.info()
     lines = [
         *_section("Accuracy", run.statement()),

@@ -15,7 +15,7 @@ from structgen.tables.cells import plain
 from structgen.tables.grid import Grid, Hidden, Line, from_grid
 from structgen.tables.header import SAMPLE_ROWS, filled_cells, is_labels
 from structgen.tables.table import Source, Table
-from structgen.tables.xlsx_write import LONG_CELLS, LONG_CELLS_HEADER, OWN_SHEETS, SHEET_ROWS
+from structgen.tables.xlsx_write import CUT, LONG_CELLS, LONG_CELLS_HEADER, OWN_SHEETS, SHEET_ROWS
 
 _SHEET_COLUMNS = 16_384
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
@@ -204,18 +204,23 @@ def _fill_merged(grid: Grid, merges: Merges) -> Grid:
 
 def _restore_long_cells(grid: Grid, book: Any, title: str) -> Grid:
     """In a workbook of our own, put back the text that was too long for its cell."""
-    from openpyxl.utils import coordinate_to_tuple
+    from openpyxl.utils import get_column_letter
 
-    pieces: dict[int, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    pieces: dict[tuple[str, str], list[str]] = defaultdict(list)
     lines = _grid(book[LONG_CELLS]) if LONG_CELLS in book.sheetnames else iter(())
     if next(lines, Line(0, [])).cells == LONG_CELLS_HEADER:
         for _, cells, _ in lines:
-            if len(cells) == len(LONG_CELLS_HEADER) and cells[0] == title:
-                row, column = coordinate_to_tuple(cells[1])
-                pieces[row][column - 1].append(cells[3])
+            if len(cells) == len(LONG_CELLS_HEADER):
+                pieces[cells[0], cells[1]].append(cells[3])
+    # The user may have sorted the sheet since, so a text is known by its start. Its place only tells two such apart.
+    wholes: dict[str, dict[tuple[str, str], str]] = defaultdict(dict)
+    for place, texts in pieces.items():
+        wholes[texts[0] + CUT][place] = "".join(texts)
     for line in grid:
-        for place, texts in pieces.pop(line.number, {}).items():
-            # The user may have sorted or edited the sheet since.
-            if place < len(line.cells) and str(line.cells[place]).startswith(texts[0]):
-                line.cells[place] = "".join(texts)
+        for column, cell in enumerate(line.cells if wholes else ()):
+            if found := wholes.get(cell):
+                place = title, f"{get_column_letter(column + 1)}{line.number}"
+                line.cells[column] = found.get(place) or (
+                    next(iter(found.values())) if len(set(found.values())) == 1 else cell
+                )
         yield line

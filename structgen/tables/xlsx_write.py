@@ -23,6 +23,7 @@ ABOUT = "About"
 BY_INPUT = "By input"
 COUNTS = "Counts"
 LONG_CELLS = "Long cells"
+CUT = f'… [cut; the whole text is in the sheet "{LONG_CELLS}"]'
 OWN_SHEETS = (ABOUT, BY_INPUT, COUNTS, LONG_CELLS)
 LONG_CELLS_HEADER = ["sheet", "cell", "part", "text"]
 
@@ -210,7 +211,7 @@ class _Workbook:
             for part, start in enumerate(range(0, len(text), _PIECE_CHARS), 1):
                 piece = text[start : start + _PIECE_CHARS]
                 self.long_cells.add([sheet.name, xl_rowcol_to_cell(row, column), part, piece], hidden=hidden)
-            text = f'{text[:_PIECE_CHARS]}… [cut; the whole text is in the sheet "{LONG_CELLS}"]'
+            text = text[:_PIECE_CHARS] + CUT
         # The prefix keeps text from turning into a formula when its cell is edited.
         sheet.write_string(row, column, text, self._style(quote_prefix=text.startswith(("=", "+", "-", "@")), **style))
 

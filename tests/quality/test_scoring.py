@@ -51,7 +51,10 @@ def test_confused_classes_and_labels_outside_the_choices_are_named():
     for value, gold in [("cat", "Dog"), ("cat", "dog"), ("dog", "cat"), ("dog", "dogs"), ("dog", "dogs")]:
         scores.add(record(value, gold))
     assert scores.confusions() == {"x": [("dog", "cat", 2), ("cat", "dog", 1)]}
-    assert scores.notes() == ['Row 1: the right answer for x, "dogs", is not one of the choices. Did you mean "dog"?']
+    assert scores.notes() == [
+        'Row 1: the right answer for x, "dogs", is not one of the choices. Did you mean "dog"?',
+        "Counted as wrong: 2 right answers that no output could equal.",
+    ]
 
 
 def test_lists_get_credit_by_item():

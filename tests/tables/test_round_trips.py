@@ -248,3 +248,12 @@ def test_a_lone_surrogate_in_an_older_run_still_exports(kind):
     write_records([old], file, Layout(["a\ud83d"], FIELDS), [("Prompt", "\ud83d")], format=kind)
     read = {"xlsx": pandas.read_excel, "parquet": pandas.read_parquet}.get(kind)
     assert "x\\ud83d" in (read(file).iloc[0, 0] if read else file.getvalue().decode())
+
+
+def test_a_long_cell_comes_back_whole_from_a_sheet_that_was_sorted(tmp_path):
+    texts = ["a" * 40_000, "b" * 40_000]
+    write_records([record({"text": text}, {}) for text in texts], tmp_path / "t.xlsx", Layout(["text"], []))
+    book = openpyxl.load_workbook(tmp_path / "t.xlsx")
+    book.active["A2"], book.active["A3"] = book.active["A3"].value, book.active["A2"].value
+    book.save(tmp_path / "t.xlsx")
+    assert [row["text"] for row in open_table(tmp_path / "t.xlsx")] == texts[::-1]

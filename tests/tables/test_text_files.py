@@ -293,3 +293,7 @@ def test_lines_that_may_be_a_table_or_names_get_a_note(read):
     table = read("Pupils\nPotter,Harry\nChang,Cho\nDobby\n")
     assert table.columns == ["Pupils"] and "If line 2 names the columns" in table.notes[0]
     assert read("Pupils\nPotter, Harry\nChang, Cho\nDobby\n").notes == []
+
+
+def test_the_note_on_windows_1252_shows_how_words_came_out(read):
+    assert "Windows-1252: Dvoøák." in read("name\nDvořák\nSmetana\n".encode("cp1250")).notes[0]
