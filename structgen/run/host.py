@@ -13,6 +13,7 @@ from structgen.errors import EngineError, StructgenError
 from structgen.job import Job
 from structgen.records import InputRow, Row
 from structgen.settings import Settings
+from structgen.store import StoredRun
 
 Opener = Callable[[Progress], Engine]
 
@@ -37,6 +38,20 @@ class Began(NamedTuple):
         if not (same_model and built_in):
             return settings
         return replace(settings, model=self.model, dtype=self.precision if settings.dtype == "auto" else settings.dtype)
+
+
+def settings_of_run(settings: Settings, run: StoredRun) -> Settings:
+    """The settings with a stored run's own model, unless they name one or the run's was a server's."""
+    from structgen.engines import names_server
+
+    state, precision = run.state(), run.details().get("precision")
+    # An SGLang that we started has its options where a server has its address.
+    built_in, own_sglang = state.engine.startswith("local "), state.engine.startswith('["sglang", [')
+    if settings.model or not (built_in or own_sglang) or names_server(settings):
+        return settings
+    engine = "local" if built_in and settings.engine == "auto" else settings.engine
+    dtype = precision if precision and settings.dtype == "auto" else settings.dtype
+    return replace(settings, engine=engine, model=state.model, dtype=dtype)
 
 
 def log_progress(message: str, share: float | None) -> None:
@@ -69,16 +84,21 @@ class OwnEngine:
 
 
 class EngineHost:
-    """The engine that all visitors share: opened in the background, and opened again after it has failed."""
+    """The engine that all visitors share: opened in the background, and opened again after it has failed.
 
-    def __init__(self, settings: Settings, opener: Opener | None = None) -> None:
+    One that starts `idle` loads nothing until a run waits for it.
+    """
+
+    def __init__(self, settings: Settings, opener: Opener | None = None, idle: bool = False) -> None:
         self._settings, self._opener = settings, opener
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._error: str | None = None
         self._closed = False
         self._refreshed = 0.0
-        self._start(settings)
+        self._idle = idle
+        if not idle:
+            self._start(settings)
 
     @property
     def engine(self) -> Engine | None:
@@ -100,6 +120,12 @@ class EngineHost:
             return {"state": "ready", "message": engine.reason} | about
         if failure := self.failure:
             return {"state": "failed", "message": failure}
+        if self._idle:
+            return {
+                "state": "idle",
+                "message": "No model is loaded until a run needs one",
+                "model": self._settings.model,
+            }
         message, share = self._progress
         return {"state": "loading", "message": message, "share": share}
 
@@ -113,6 +139,10 @@ class EngineHost:
 
         With `began`, an engine in another precision is loaded again. Pass it only while no other run needs the engine.
         """
+        with self._lock:
+            if self._idle and not self._closed:
+                self._start(self._settings)
+                self._idle = False
         engine = self._wait(cancel)
         if engine and began and engine.precision and (engine.model, engine.precision) != began[:2]:
             settings = began.applied_to(self._settings)

@@ -1,12 +1,16 @@
 import threading
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+import structgen
 from structgen.errors import EngineError
-from structgen.run.host import EngineHost
+from structgen.run.host import EngineHost, settings_of_run
 from structgen.settings import load_settings
+from structgen.store import Store
 from tests.support.fake import FakeEngine
-from tests.support.jobs import person, until
+from tests.support.jobs import PROMPT, Person, person, until
 
 
 def test_progress_shows_while_the_model_loads_and_waiting_can_be_cancelled():
@@ -48,3 +52,30 @@ def test_only_a_failed_engine_restarts():
     host.restart()
     assert host.wait(threading.Event()) is second
     host.close()
+
+
+def test_an_idle_host_loads_nothing_until_a_run_waits():
+    opened = []
+    host = EngineHost(load_settings(), lambda progress: opened.append(FakeEngine(person)) or opened[0], idle=True)
+    host.restart()
+    assert (host.status()["state"], opened) == ("idle", [])
+    assert [host.wait(threading.Event()), host.wait(threading.Event())] == opened * 2
+    host.close()
+
+
+@pytest.mark.parametrize(
+    ("identity", "given", "loaded"),
+    [
+        ("local own/model abc int8", {}, ("local", "own/model", "int8")),
+        ("local own/model abc int8", {"model": "other/model"}, ("auto", "other/model", "auto")),
+        ('["Ollama", "http://127.0.0.1:11434"]', {}, ("auto", None, "auto")),
+    ],
+)
+def test_a_review_would_load_the_runs_own_model(identity, given, loaded):
+    engine = FakeEngine(person)
+    engine.identity, engine.model, engine.precision = identity, "own/model", "int8"
+    run_id = structgen.generate(["A"], Person, PROMPT, engine=engine, store=True).run_id
+    settings = replace(load_settings(), **{"engine": "auto", "model": None, "dtype": "auto"} | given)
+    with closing(Store(settings.home)) as store:
+        settings = settings_of_run(settings, store.open(run_id))
+    assert (settings.engine, settings.model, settings.dtype) == loaded
