@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import TextIO
 
+from structgen.records import column_key
 from structgen.settings import Limits, load_settings
 from structgen.tables.delimited import read_delimited, without_fence
 from structgen.tables.grid import check_header_row, require_rows
@@ -13,6 +15,12 @@ from structgen.tables.header import SAMPLE_ROWS, is_labels, is_numeric
 from structgen.tables.objects import from_objects
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
+
+# What people call one column. "Great product" is a review, so few of these words may follow another.
+_HEADER = re.compile(
+    r"(?i)((\w+[ _])?(name|text|message|description|title)|comment|review|feedback|subject|question|answer|response"
+    r"|sentence|note|address(e)?|compan(y|ie)|product|item|customer|e-?mail|url|word|phrase|query|summary)s?"
+)
 
 
 def parse_pasted(text: str, limits: Limits | None = None, *, header_row: int | None = None) -> Table:
@@ -22,6 +30,8 @@ def parse_pasted(text: str, limits: Limits | None = None, *, header_row: int | N
     check_header_row(header_row)
     lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
     head = first_lines(lines)
+    if header_row == 0 and not (has_tabs(head) or looks_like_csv(head)):
+        return read_names(lines, source, may_have_header=False)
     if header_row is not None:
         return require_rows(read_delimited(lines, source, header_row), source)
     if has_tabs(head):
@@ -32,6 +42,20 @@ def parse_pasted(text: str, limits: Limits | None = None, *, header_row: int | N
             "For columns, set the header row to 1, or upload the text as a .csv file."
         )
     return read_names(lines, source, may_have_header=True)
+
+
+def header_of_column(text: str, expected: Iterable[str]) -> int | None:
+    """The line that heads one pasted column: the first, if it is among the `expected` names or reads as a header."""
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    head = first_lines(lines)
+    if len(head) < 2 or has_tabs(head) or looks_like_csv(head):
+        return None
+    first, *others = (line.strip() for line in head)
+    # `phone` above numbers is a header, and `note` above `apple` and `pear` is not.
+    usual = _HEADER.fullmatch(first) and not (first.islower() and is_labels(others))
+    if usual or column_key(first) in map(column_key, expected) or (is_labels([first]) and all(map(is_numeric, others))):
+        return next(number for number, line in enumerate(lines, 1) if line == head[0])
+    return None
 
 
 def read_names(lines: TextIO, source: Source, may_have_header: bool) -> Table:

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from structgen.errors import InputError, LimitError
 from structgen.prompt.template import cell_text
 from structgen.records import Row, column_key
-from structgen.schema.columns import TYPES, read_columns
-from structgen.ui.editor import Editor
+from structgen.schema.columns import COPIED, TYPES, read_columns
+from structgen.ui.editor import PATIENCE_SECONDS, Editor
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
 from structgen.ui.worker import explain
@@ -35,10 +35,10 @@ def answer(editor: Editor, data: Any) -> str:
 
 
 def menus(feedback: Feedback) -> str:
-    """What the view's menus list: the types, and the columns that quotes and choices can come from."""
+    """What the view's menus list: the types, and the columns that copied values and choices can come from."""
     rows = feedback.rows.table.columns if feedback.rows else []
     examples = dict.fromkeys(name for example in feedback.examples for name in _cells(example))
-    return json.dumps({"types": TYPES, "rows": rows, "examples": list(examples)})
+    return json.dumps({"types": TYPES, "copied": COPIED, "rows": rows, "examples": list(examples)})
 
 
 def _answer(editor: Editor, question: Question) -> dict[str, Any]:
@@ -47,8 +47,9 @@ def _answer(editor: Editor, question: Question) -> dict[str, Any]:
         return {"view": read_columns(form.source)}
     if question.about == "write":
         return {"source": form.schema_text()}
-    rows = editor.rows(form).table if question.table == "rows" else map(_cells, editor.examples(form))
-    return {"choices": _distinct(rows, question.column)}
+    if question.table == "rows":
+        return {"choices": _distinct(editor.rows.read(form, PATIENCE_SECONDS).table, question.column)}
+    return {"choices": _distinct(map(_cells, editor.examples(form)), question.column)}
 
 
 def _cells(example: Row) -> Row:

@@ -3,30 +3,49 @@
 import json
 import secrets
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import gradio as gr
 
+from structgen.errors import InputError
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import gallery
-from structgen.records import Row
 from structgen.run.host import EngineHost
 from structgen.tables import Table
 from structgen.ui import columns, notes
-from structgen.ui.editor import CHECKED_ROWS, Editor
+from structgen.ui.editor import CHECKED_ROWS, PATIENCE_SECONDS, Editor
 from structgen.ui.feedback import Feedback, check_form
-from structgen.ui.form import FIELDS, Form
+from structgen.ui.form import FIELDS, ROW_FIELDS, Form
 from structgen.ui.layout import Page
+from structgen.ui.rows import no_files
 from structgen.ui.snippet import client_code
-from structgen.ui.worker import explain
+from structgen.ui.wording import placed
 
 Updates = dict[Any, Any]
-# Takes the form, the value of the control that was used, and the request.
-Action = Callable[[Form, Any, gr.Request], Updates]
 
 # Values arrive as plain JSON and are checked by Form; Gradio's own checks would raise toasts, which render HTML.
 PRIVATE: dict[str, Any] = {"api_visibility": "private", "preprocess": False, "show_progress": "hidden"}
 _SHOWN_CHARS = 200_000
+
+
+class Edit(NamedTuple):
+    """What a click does to the form. The browser applies it, and so can keep what was typed while it was on its way.
+
+    A fill changes the present draft. A branch leaves that as it is and begins another, and so does opening a job.
+    """
+
+    changes: Mapping[str, Any] = {}
+    kind: Literal["fill", "branch", "open"] = "fill"
+    notice: str = ""
+    link: str = ""  # a file to download
+
+    def dumps(self, place: str = "") -> str:
+        # Gradio reports only a value that differs from the last.
+        return json.dumps(self._asdict() | {"place": place, "event": secrets.token_hex(4)})
+
+
+# Takes the form, the value of the control that was used, and the request.
+Action = Callable[[Form, Any, gr.Request], Edit]
 
 
 class FormEvents:
@@ -34,15 +53,6 @@ class FormEvents:
         self._page = page
         self._editor = editor
         self._host = host
-
-    @property
-    def outputs(self) -> list[Any]:
-        """The components that an edit of the form may update."""
-        page = self._page
-        return [*page.form, page.revision, page.opened, page.link, *page.notes.values()]
-
-    def with_examples(self, form: Form, examples: list[Row]) -> Updates:
-        return self._fill(self._editor.place_examples(examples, form))
 
     def connect(self, blocks: gr.Blocks) -> None:
         page, form = self._page, self._page.form
@@ -52,49 +62,52 @@ class FormEvents:
         for name, recipe in gallery().items():
             self._edit(page.gallery[name].click, "recipe", self._opener(recipe))
         self._edit(page.open_recipe.upload, "recipe", self._open_file, page.open_recipe)
+        self._edit(page.revision.reopen, "recipe", self._open_run)
         self._edit(page.save_recipe.click, "recipe", self._save_recipe)
-        self._edit(page.save_script.click, None, self._save_script)
-        self._edit(page.upload.upload, "rows", self._upload, page.upload)
-        self._edit(page.remove_file.click, "rows", lambda *_: self._fill(self._editor.upload([])))
+        self._edit(page.save_script.click, "script", self._save_script)
+        self._edit(page.upload.upload, "upload", self._upload, page.upload)
+        self._edit(page.remove_file.click, "upload", self._remove_files)
+        self._edit(page.revision.halt, "upload", self._remove_files)
         self._edit(page.upload_examples.upload, "attach", self._attach, page.upload_examples)
-        self._edit(page.remove_examples.click, "examples", lambda *_: self._fill({"examples_file": ""}))
+        self._edit(page.remove_examples.click, "attach", lambda *_: Edit({"examples_file": ""}))
 
-        shown = [page.as_read, page.attached, page.columns_view, page.compiled, page.preview, page.code]
+        shown = [page.as_read, page.attached, page.columns_view, page.temperature]
         gr.on(
             [*changes, page.row_number.change, page.engine.change],
             self._check,
             [page.row_number, *form],
-            [*page.notes.values(), *shown],
+            [*page.notes.values(), *shown, page.compiled, page.preview, page.code],
             trigger_mode="always_last",
-            concurrency_limit=4,
+            concurrency_limit=8,
             **PRIVATE,
         )
+
+    def apply_reply(self, listener: Any) -> None:
+        """Have the browser apply the Edit that a listener leaves in `page.reply`."""
+        reply = self._page.reply
+        listener.then(None, reply, reply, js="(reply) => structgen.form.received(reply)", trigger_mode="multiple")
 
     def _connect_browser(self, blocks: gr.Blocks, changes: list[Any]) -> None:
         """The listeners of static/form.js, which run without the server."""
         page, form = self._page, self._page.form
-        restore = f"(...values) => structgen.form.restore({json.dumps(FIELDS)}, values)"
-        blocks.load(None, form, [page.token, page.revision, *form], js=restore)
+        restore = f"(...values) => structgen.form.restore({json.dumps(['token', *FIELDS])}, values)"
+        blocks.load(None, form, [page.revision, *form], js=restore)
         gr.on(changes, None, form, js="(...values) => structgen.form.changed(values)", trigger_mode="multiple")
         apply = "(...values) => structgen.form.apply(values)"
         page.revision.fill(None, form, [page.revision, *form], js=apply, trigger_mode="multiple")
 
-    def _edit(self, trigger: Any, part: str | None, action: Action, source: Any = None) -> None:
+    def _edit(self, trigger: Any, place: str, action: Action, source: Any = None) -> None:
+        """The action gets the value of `source`, or else the data of the event."""
         page = self._page
 
-        def edit(request: gr.Request, value: Any, *values: Any) -> Updates:
-            form = Form()
+        def edit(request: gr.Request, event: gr.EventData, value: Any, *values: Any) -> str:
             try:
-                form = Form.of(values)
-                return action(form, value, request)
+                return action(Form.of(values), value if source else event._data, request).dumps(place)
             except Exception as error:
-                return {page.notes[part]: notes.for_error(part, str(explain(error)), form)[part]}
+                return Edit(notice=notes.line(placed(error)[1], "error")).dumps(place)
 
-        inputs = [source or page.link, *page.form]
-        edited = trigger(edit, inputs, self.outputs, concurrency_id="edit", concurrency_limit=4, **PRIVATE)
-        # The browser opens a recipe itself, so that it can keep what was typed while the reply was on its way.
-        replies = [page.opened, page.link]
-        edited.then(None, replies, replies, js="(opened, link) => structgen.form.received(opened, link)")
+        options = PRIVATE | {"concurrency_id": "edit", "concurrency_limit": 4, "trigger_mode": "always_last"}
+        self.apply_reply(trigger(edit, [source or page.reply, *page.form], page.reply, **options))
 
     def _check(self, request: gr.Request, row_number: Any, *values: Any) -> Updates:
         page, form, feedback = self._page, Form(), Feedback()
@@ -109,6 +122,7 @@ class FormEvents:
             page.as_read: notes.as_read(feedback, form),
             page.attached: notes.attached(feedback, form),
             page.columns_view: columns.menus(feedback),
+            page.temperature: json.dumps({"used": feedback.temperature, "own": form.sets_temperature()}),
             page.compiled: _shown(regex or unready),
             page.preview: _shown(feedback.prompt or unready),
             page.code: _shown(code or f"# {unready}"),
@@ -117,36 +131,61 @@ class FormEvents:
     def _opener(self, recipe: Recipe) -> Action:
         return lambda form, *_: self._open(recipe, form)
 
-    def _open_file(self, form: Form, file: Any, _: gr.Request) -> Updates:
+    def _open_file(self, form: Form, file: Any, _: gr.Request) -> Edit:
         return self._open(self._editor.read_recipe(_path(file)), form)
 
-    def _open(self, recipe: Recipe, current: Form) -> Updates:
+    def _open(self, recipe: Recipe, current: Form) -> Edit:
+        """Files of the user's stay if they fit the recipe. Either way, the other rows are a click away."""
         form = self._editor.open_recipe(recipe, current)
-        no_rows = "" if recipe.rows or recipe.count else "This recipe has no rows of its own."
-        note = f"{recipe.description} {no_rows}".strip()
-        return {self._page.opened: json.dumps(form.model_dump()), self._page.notes["recipe"]: note and notes.line(note)}
+        if not (recipe.rows or recipe.count):
+            notice = notes.line(f"{recipe.description} This recipe has no rows of its own.".strip())
+        elif not self._editor.rows.are_files(current):
+            notice = recipe.description and notes.line(recipe.description)
+        elif self._editor.rows.are_files(form):
+            own = self._editor.open_recipe(recipe, current, own_rows=True)
+            notice = notes.offer(f"The rows are still {form.label()}.", "Use the recipe's rows", _rows_of(own))
+        else:
+            text = f"These are the recipe's rows, since it does not fit {current.label()}."
+            notice = notes.offer(text, "Use my rows anyway", _rows_of(current))
+        return Edit(form.model_dump(), "open", notice)
 
-    def _save_recipe(self, form: Form, *_: Any) -> Updates:
+    def _open_run(self, form: Form, event: Any, _: gr.Request) -> Edit:
+        run_id = event.get("run") if isinstance(event, dict) else None
+        try:
+            return Edit(self._editor.open_run(str(run_id), form).model_dump(), "open")
+        except InputError as error:
+            raise InputError(f"The form could not be filled in from that run, and holds another job. {error}") from None
+
+    def _save_recipe(self, form: Form, *_: Any) -> Edit:
         link, recipe = self._editor.save_recipe(form)
-        note = notes.line(f"Saved without the rows of {form.label()}.") if form.upload and not recipe.rows else ""
-        return {self._page.link: link, self._page.notes["recipe"]: note}
+        left_out = form.label() and not recipe.rows
+        return Edit(link=link, notice=notes.line(f"Saved without the rows of {form.label()}.") if left_out else "")
 
-    def _save_script(self, form: Form, _: Any, request: gr.Request) -> Updates:
-        code = _code(self._editor.recipe(form), self._editor.rows(form).table, request)
-        return {self._page.link: self._editor.publish("structgen_client.py", code)}
+    def _save_script(self, form: Form, _: Any, request: gr.Request) -> Edit:
+        code = _code(self._editor.recipe(form), self._editor.rows.read(form, PATIENCE_SECONDS).table, request)
+        return Edit(link=self._editor.publish("structgen_client.py", code))
 
-    def _upload(self, form: Form, files: Any, _: gr.Request) -> Updates:
-        return self._fill(self._editor.upload(list(map(_path, files if isinstance(files, list) else [files]))))
+    def _upload(self, form: Form, files: Any, _: gr.Request) -> Edit:
+        paths = list(map(_path, files if isinstance(files, list) else [files]))
+        changes = self._editor.rows.upload(paths, form)
+        if not self._editor.rows.are_files(form):
+            return Edit(changes)
+        if len(form.changed(changes).uploads()) > len(paths):
+            alone = self._editor.rows.upload(paths, Form())
+            return Edit(changes, notice=notes.offer(f"Added to {form.label()}.", "Use only the new files", alone))
+        return Edit(changes, notice=notes.offer(f"This took the place of {form.label()}.", "Undo", _rows_of(form)))
 
-    def _attach(self, form: Form, file: Any, _: gr.Request) -> Updates:
+    def _remove_files(self, form: Form, *_: Any) -> Edit:
+        self._editor.rows.stop_reading(form)
+        return Edit(no_files(), notice=notes.offer(f"Removed {form.label()}.", "Undo", _rows_of(form)))
+
+    def _attach(self, form: Form, file: Any, _: gr.Request) -> Edit:
         changes, remarks = self._editor.attach_examples(form, _path(file))
-        return self._fill(changes) | {
-            self._page.notes["attach"]: "".join(notes.line(text, "warning") for text in remarks)
-        }
+        return Edit(changes, notice="".join(notes.line(text, "warning") for text in remarks))
 
-    def _fill(self, changes: Mapping[str, str]) -> Updates:
-        updates = {self._page.inputs[name]: notes.printable(value) for name, value in changes.items()}
-        return updates | {self._page.revision: secrets.token_hex(4)}
+
+def _rows_of(form: Form) -> dict[str, Any]:
+    return form.model_dump(include=set(ROW_FIELDS))
 
 
 def _path(file: Any) -> Any:

@@ -14,16 +14,19 @@ from structgen.errors import StructgenError, check_characters
 from structgen.job import Job
 from structgen.job.examples import FEW
 from structgen.job.job import DEFAULT_RETRIES
+from structgen.prompt.template import Template
 from structgen.recipe import Recipe
-from structgen.recipe.offer import offered_prompt
-from structgen.records import Row
+from structgen.recipe.offer import answer_columns, offered_prompt
+from structgen.records import Row, column_key
 from structgen.run.host import EngineHost
 from structgen.schema import load_schema
 from structgen.schema.fields import output_fields
 from structgen.tables import Table
-from structgen.ui.editor import CHECKED_ROWS, Counted, Editor
+from structgen.ui.editor import CHECKED_ROWS, PATIENCE_SECONDS, Editor
 from structgen.ui.form import SLIDERS, Form
-from structgen.ui.worker import explain
+from structgen.ui.rows import RowsGone
+from structgen.ui.uploads import Counted, StillReading
+from structgen.ui.wording import placed
 
 # What takes a faulty part out of the form, so that the parts after it are checked as well.
 _NO_EXAMPLES = {"examples": "", "examples_file": "", "nearest": ""}
@@ -32,7 +35,9 @@ _WITHOUT: dict[str | None, dict[str, Any]] = {
     "sampling": dict.fromkeys(SLIDERS)
     | {"stop": "", "seed": "", "regex": "", "samples": 1, "retries": DEFAULT_RETRIES},
     "examples": _NO_EXAMPLES,
-    "rows": {"unique": ""},
+    "rows": {"split": ""},
+    "texts": {"passages": ""},
+    "invention": {"unique": "", "count": "1"},
 }
 
 
@@ -41,6 +46,9 @@ class Feedback:
     """All that can be said of a form. Each part is filled in even where another is wrong."""
 
     rows: Counted | None = None
+    reading: StillReading | None = None
+    rows_gone: bool = False
+    found_header: bool = False  # above one typed column
     sheets: list[str] = field(default_factory=list)
     attached: Counted | None = None
     examples: list[Row] = field(default_factory=list)  # the typed ones, and the first attached
@@ -49,6 +57,7 @@ class Feedback:
     recipe: Recipe | None = None  # only if nothing is wrong
     prompt: str = ""  # exactly what the model reads for the chosen row
     offer: str | None = None
+    temperature: float | None = None  # the one that a run would use
     warnings: list[tuple[str, str]] = field(default_factory=list)
     errors: dict[str | None, str] = field(default_factory=dict)
 
@@ -57,14 +66,13 @@ class Feedback:
         try:
             yield
         except Exception as error:
-            self.errors.setdefault(getattr(error, "part", None) or part, str(explain(error)))
+            self.errors.setdefault(*placed(error, part))
 
 
 def check_form(form: Form, editor: Editor, host: EngineHost, row_number: int = 1) -> Feedback:
     feedback = Feedback()
     with feedback.noting("rows"):
-        feedback.sheets = editor.sheets(form)
-        feedback.rows = editor.rows(form)
+        _read_rows(feedback, form, editor)
     with feedback.noting("examples"):
         feedback.attached = editor.attached_examples(form)
         feedback.examples = editor.examples(form, CHECKED_ROWS)
@@ -73,23 +81,47 @@ def check_form(form: Form, editor: Editor, host: EngineHost, row_number: int = 1
             feedback.model, feedback.constraint = _compile(source)
     if feedback.rows and not form.count.strip():
         with suppress(StructgenError):  # The job's check reports what is wrong with the prompt.
-            feedback.offer = offered_prompt(form.prompt, feedback.rows.table.columns, output_fields(feedback.model))
+            _check_prompt(feedback, form, list(feedback.rows.table.head(CHECKED_ROWS)))
 
     while True:
         faulty = list(feedback.errors)
         for part in faulty:
-            form = form.model_copy(update=_WITHOUT.get(part, {}))
+            form = form.changed(_WITHOUT.get(part, {}))
         with feedback.noting(None):
             _check_job(feedback, form, editor, host, row_number)
         if list(feedback.errors) == faulty:
             return feedback
 
 
+def _read_rows(feedback: Feedback, form: Form, editor: Editor) -> None:
+    try:
+        feedback.sheets = editor.rows.sheets(form)
+        feedback.rows = editor.rows.read(form, PATIENCE_SECONDS)
+        feedback.found_header = editor.rows.found_header(form) is not None
+    except StillReading as reading:
+        feedback.reading = reading
+    except RowsGone:
+        feedback.rows_gone = True
+        raise
+
+
+def _check_prompt(feedback: Feedback, form: Form, rows: list[Row]) -> None:
+    fields = output_fields(feedback.model)
+    feedback.offer = offered_prompt(form.prompt, rows, fields)
+    if feedback.offer and form.prompt.strip():
+        named = set(map(column_key, Template(form.prompt).names))
+        for column in (column for column in answer_columns(rows, fields) if column_key(column) in named):
+            warning = f"{{{{{column}}}}} holds the choices themselves, so the prompt shows the model the answers."
+            feedback.warnings.append(("prompt", warning))
+
+
 def _check_job(feedback: Feedback, form: Form, editor: Editor, host: EngineHost, row_number: int) -> None:
     recipe = form.recipe(feedback.examples if form.examples or form.examples_file else [])
     # The first attached examples would fit in the prompt, where all of them do not.
     learnt = recipe.examples and feedback.attached and feedback.attached.size > FEW and recipe.nearest is None
-    job = Job.from_recipe(replace(recipe, nearest=1) if learnt else recipe, editor.limits)
+    job = Job(replace(recipe, nearest=1) if learnt else recipe, limits=editor.limits)
+    if not feedback.errors.keys() & {"schema", "sampling"}:
+        feedback.temperature = job.sampling.entries[0].temperature
     if feedback.rows is None:
         return
     head = job.prepare(feedback.rows.table.head(CHECKED_ROWS)).head(CHECKED_ROWS)
@@ -99,7 +131,7 @@ def _check_job(feedback: Feedback, form: Form, editor: Editor, host: EngineHost,
         hidden.add("examples")  # What holds for the first ones, such as having one label, need not hold for all.
     if "schema" in feedback.errors:
         hidden.add("rows")  # No gold column matches a field of a schema that was taken out.
-    feedback.warnings = [(part, text) for part, text in job.notes(head) if part not in hidden]
+    feedback.warnings += [(part, text) for part, text in job.notes(head) if part not in hidden]
     if not feedback.errors:
         feedback.recipe = recipe
         size = recipe.count or feedback.rows.size

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,7 +19,7 @@ from structgen.tables import parse_pasted
 
 SLIDERS = {name: setting.slider for name, setting in SETTINGS.items() if setting.slider}
 # The fields that say which rows there are and how they are read.
-ROW_FIELDS = ("rows", "upload", "sheet", "header_row", "split")
+ROW_FIELDS = ("rows", "upload", "stored", "stored_name", "sheet", "header_row", "split")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
 
@@ -30,8 +30,15 @@ class Form(BaseModel):
     A number that may be left out is text, since a number box cannot tell empty from 0.
     """
 
+    token: str = ""  # the browser's, which owns its runs
+    key: str = ""  # to the run of `structgen review`
+    run: str = ""  # the one on show
+    title: str = ""
+    description: str = ""
     rows: str = ""
     upload: str = ""  # one path on each line
+    stored: str = ""  # the run whose rows these are, where nothing was uploaded
+    stored_name: str = ""
     sheet: str = ""
     header_row: str = ""
     split: str = ""
@@ -42,6 +49,7 @@ class Form(BaseModel):
     system: str = ""
     prompt: str = ""
     temperature: float | None = None
+    automatic: str = ""  # the temperature that the page put on the slider; any other there is the user's
     max_new_tokens: int | None = None
     top_p: float | None = None
     top_k: int | None = None
@@ -59,12 +67,16 @@ class Form(BaseModel):
     examples: str = ""
     examples_file: str = ""
     nearest: str = ""
+    learn: bool = False
+    date_order: Literal["", "dmy", "mdy"] = ""
+    passages: str = ""
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
-        """From the components' values, in the order of FIELDS. An emptied box gives None."""
+        """From the components' values, the token and then FIELDS. An emptied box gives None."""
         try:
-            return cls(**{name: value for name, value in zip(FIELDS, values, strict=False) if value is not None})
+            given = zip(cls.model_fields, values, strict=False)
+            return cls(**{name: value for name, value in given if value is not None})
         except ValidationError as error:
             fault = error.errors()[0]
             name = str(fault["loc"][0])
@@ -72,17 +84,15 @@ class Form(BaseModel):
                 raise InputError(f"{name}: {fault['msg']}.") from None
 
     @classmethod
-    def from_recipe(cls, recipe: Recipe) -> Self:
-        """All of the recipe but its rows and examples, which may need a file."""
-        if isinstance(recipe.sampling, list):
-            raise InputError(
-                "This recipe has sampling settings for each row, which the page cannot show. "
-                "Move them into columns such as sampling.temperature, or run it with structgen run."
-            )
+    def from_recipe(cls, recipe: Recipe, temperature: float) -> Self:
+        """All of the recipe but its rows and examples, which may need a file. `temperature` is its job's."""
         sampling = check_sampling(recipe.sampling)
         sliders: dict[str, Any] = {name: getattr(sampling, name) for name in SLIDERS}
-        sliders["top_k"] = max(sampling.top_k, 0)
+        sliders |= {"top_k": max(sampling.top_k, 0), "temperature": temperature}
         return cls(
+            title=recipe.title,
+            description=recipe.description,
+            automatic=str(temperature) if recipe.sampling.get("temperature") is None else "",
             mode="text" if recipe.schema is None else "schema",
             source=(recipe.schema or recipe.unused_schema).rstrip("\n"),
             regex=sampling.regex or "",
@@ -94,27 +104,34 @@ class Form(BaseModel):
             samples=recipe.samples,
             raw=not recipe.chat,
             count=_as_text(recipe.count),
-            unique="\n".join(recipe.unique),
+            unique="".join(f"{name}\n" for name in recipe.unique),
             nearest=_as_text(recipe.nearest),
+            split=_as_text(recipe.split),
+            learn=recipe.learn,
+            date_order=recipe.date_order or "",  # type: ignore[arg-type]  # The recipe's job has checked it.
+            passages=_as_text(recipe.passages),
             **sliders,
         )
 
     def values(self) -> list[Any]:
-        return [getattr(self, name) for name in FIELDS]
+        return list(self.model_dump().values())
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_copy(update=changes)
 
     def uploads(self) -> list[str]:
         return self.upload.split("\n") if self.upload else []
 
     def label(self) -> str:
-        """What was uploaded, if anything."""
-        first, *others = sorted(Path(path).name for path in self.uploads()) or [""]
+        """The name of the rows, unless they are typed."""
+        first, *others = sorted(Path(path).name for path in self.uploads()) or [self.stored_name]
         return f"{first} and {len(others):,} more" if others else first
 
     def schema_text(self) -> str | None:
         if self.mode == "text":
             return None
         with blame("schema"):
-            if view := self._unwritten_columns():
+            if view := self.unwritten_columns():
                 return write_columns(view)
             if not self.source.strip():
                 raise InputError("The schema is empty. Add a column, write a model in Code, or choose Plain text.")
@@ -124,10 +141,15 @@ class Form(BaseModel):
         schema = self.schema_text()
         with blame("sampling"):
             sampling = self._sampling()
-        with blame("rows"):
+        with blame("invention"):
             count = whole_number(self.count, "The number of rows to invent")
         with blame("examples"):
             nearest = whole_number(self.nearest, "The number of nearest examples")
+        with blame("rows"):
+            split = whole_number(self.split, "The number of words in a part")
+        with blame("texts"):
+            passages = whole_number(self.passages, "The number of words to read")
+        separator = "\n" if "\n" in self.unique else ","
         return Recipe(
             schema,
             self.prompt,
@@ -138,21 +160,33 @@ class Form(BaseModel):
             system=self.system,
             retries=None if self.retries == DEFAULT_RETRIES else self.retries,
             count=count,
-            unique=[name.strip() for name in self.unique.split("\n") if name.strip()],
+            unique=[name.strip() for name in re.split(separator, self.unique) if name.strip()],
+            title=self.title,
+            description=self.description,
             nearest=nearest,
+            split=split,
+            learn=self.learn,
+            date_order=self.date_order or None,
+            passages=passages,
             unused_schema=self.source if schema is None else "",
         )
 
-    def _unwritten_columns(self) -> dict[str, Any] | None:
-        """The Columns view, if it was edited after the source that it shows. An edit to the source outranks it."""
+    def unwritten_columns(self) -> dict[str, Any] | None:
+        """The Columns view, for as long as the source lacks its latest edits. The source cannot be edited meanwhile."""
         match _json(self.columns):
-            case {"source": self.source, "view": dict(view)} if self.mode == "columns":
+            case {"source": self.source, "view": dict(view)}:
                 return view
         return None
+
+    def sets_temperature(self) -> bool:
+        return self.temperature is not None and self.temperature != _json(self.automatic)
 
     def _sampling(self) -> dict[str, Any]:
         sampling = {name: getattr(self, name) for name in SLIDERS} | {"top_k": self.top_k or -1}
         sampling = {name: value for name, value in sampling.items() if value not in (None, DEFAULTS[name])}
+        sampling.pop("temperature", None)
+        if self.sets_temperature():
+            sampling["temperature"] = self.temperature
         if stops := [line for line in self.stop.split("\n") if line]:
             sampling["stop"] = [re.sub(r"\\[\\nrt]", lambda match: _UNESCAPES[match[0]], line) for line in stops]
         if (seed := whole_number(self.seed, "The seed")) is not None:
@@ -162,7 +196,7 @@ class Form(BaseModel):
         return sampling
 
 
-FIELDS = tuple(Form.model_fields)
+FIELDS = tuple(Form.model_fields)[1:]
 
 
 def whole_number(text: str, subject: str) -> int | None:
@@ -179,9 +213,9 @@ def json_lines(rows: Sequence[Row]) -> str:
 
 
 def parse_examples(text: str, limits: Limits) -> list[Row]:
-    """One JSON object a line, or cells pasted from a spreadsheet."""
+    """One JSON object a line, or cells under a header, with tabs or commas between them."""
     if not text.lstrip().startswith("{"):
-        return list(parse_pasted(text, limits)) if text.strip() else []
+        return list(parse_pasted(text.lstrip("\r\n"), limits, header_row=1)) if text.strip() else []
     examples = []
     for number, line in enumerate(text.split("\n"), 1):
         example = _json(line) if line.strip() else {}

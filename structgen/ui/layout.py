@@ -24,11 +24,11 @@ class Page:
         self._opening = opening
         self.inputs: dict[str, Any] = {}
         self.notes: dict[str | None, Any] = {}
-        self.token, self.opened, self.link = (gr.Textbox(visible=False) for _ in range(3))
+        self.token, self.reply = gr.Textbox(visible=False), gr.Textbox(visible=False)
+        self._hidden("key", "run", "title", "description")
 
         # A component in a closed accordion reports no change, so whatever edits the form changes this as well.
-        relay = 'addEventListener("structgen-fill", () => trigger("fill"));'
-        self.revision = _html("", value="", js_on_load=relay, elem_id="revision")
+        self.revision = _html("", value="", js_on_load=static("relay.js"), elem_id="revision")
 
         self._header(host)
         self._recipes()
@@ -40,15 +40,16 @@ class Page:
                 self._actions()
             self.results = widgets.results_panel(viewer)
             with gr.Column(elem_id="more"):
+                self._sampling(editor.limits.max_new_tokens)
                 self._examples()
+                self._texts()
                 self._system()
                 self._invention()
-                self._sampling(editor.limits.max_new_tokens)
                 self._inspection()
 
     @property
     def form(self) -> list[Any]:
-        return [self.inputs[name] for name in FIELDS]
+        return [self.token, *(self.inputs[name] for name in FIELDS)]
 
     def _input(self, name: str, kind: Any, **options: Any) -> None:
         self.inputs[name] = kind(value=getattr(self._opening, name), elem_id=name, interactive=True, **options)
@@ -79,7 +80,7 @@ class Page:
             self.open_recipe = _upload("Open recipe", "open-recipe")
             self.save_recipe = _small("Save recipe")
         with gr.Row(elem_id="recipe-line"):
-            self._note("recipe")
+            _notice("recipe")
             _widget("draft-list", [])
 
     def _rows(self) -> None:
@@ -90,9 +91,10 @@ class Page:
                 self.upload = _upload("Upload files", "upload-rows", file_count="multiple")
             hint = "One name on each line, or cells pasted from a spreadsheet with their header"
             self._box("rows", "Rows", lines=6, max_lines=6, placeholder=hint)
-            self._hidden("upload", "sheet")
+            self._hidden("upload", "stored", "stored_name", "sheet")
             self.as_read = _html("${value}", value="", elem_id="as-read")
             self._note("rows")
+            _notice("upload")
             with gr.Row(elem_id="reading"):
                 self._line("header_row", "Header in row", placeholder="Automatic; 0 for none")
                 self._line("split", "Split texts, words in a part", placeholder="Do not split")
@@ -144,7 +146,7 @@ class Page:
                 "Solved rows help a small model most. Attach a table of them, from a few to many thousands, with the "
                 "answers in columns named as the fields. Or check result rows and keep those."
             )
-            hint = '{"name": "Cho Chang", "gold_house": "Ravenclaw"}'
+            hint = "Cells with their header, pasted or typed with commas, or one JSON object on each line"
             self._box("examples", "Examples", lines=4, max_lines=12, placeholder=hint)
             self._hidden("examples_file")
             self.attached = _html("${value}", value="", elem_id="attached")
@@ -152,9 +154,19 @@ class Page:
             with gr.Row():
                 self.upload_examples = gr.UploadButton("Attach examples", size="sm", elem_id="upload-examples")
                 self.remove_examples = gr.Button("Remove attached examples", size="sm", elem_id="remove-examples")
-            self._note("attach")
+            _notice("attach")
             info = "Left empty, every row is shown all the examples if they fit, and otherwise those most like it"
             self._line("nearest", "Nearest examples for each row", info=info, placeholder="Automatic")
+            info = "The cells that you check by doubt or by hand teach the next run. The random sample never does."
+            self._input("learn", gr.Checkbox, label="Learn from my checks", info=info)
+
+    def _texts(self) -> None:
+        with gr.Accordion("Dates and long texts", open=False, elem_id="texts-part"):
+            self._note("texts")
+            orders = [("As the other dates show", ""), ("9 March", "dmy"), ("September 3", "mdy")]
+            self._input("date_order", gr.Radio, choices=orders, label="09/03/2025 means")
+            info = "For each single value, the model reads the passages that match its description best"
+            self._line("passages", "Words to read of a long text", info=info, placeholder="All that the model can")
 
     def _system(self) -> None:
         with gr.Accordion("System prompt", open=False, elem_id="system-part"):
@@ -163,13 +175,16 @@ class Page:
 
     def _invention(self) -> None:
         with gr.Accordion("Invent rows", open=False, elem_id="invention-part"):
+            self._note("invention")
             info = "The rows above are then optional. They take turns as seeds, and {{number}} counts from 1."
             self._line("count", "Rows to invent", info=info, placeholder="None: one answer for each row above")
             info = "One field on each line. A row that repeats an earlier one in all of them is asked again."
             self._input("unique", gr.Textbox, label="Fields that must not repeat", info=info, lines=2)
 
     def _sampling(self, max_new_tokens: int) -> None:
-        with gr.Accordion("Sampling", open=False):
+        self.temperature = _widget("temperature-line", [], value="")
+        self._hidden("automatic")
+        with gr.Accordion("Sampling", open=False, elem_id="sampling-part"):
             self._note("sampling")
             for name in dict.fromkeys(["temperature", "max_new_tokens", *SLIDERS]):
                 slider = SLIDERS[name]
@@ -196,6 +211,7 @@ class Page:
         with gr.Accordion("Use this recipe via API", open=False):
             self.code = gr.Code(label="Client code", language="python", elem_id="client-code", **shown)
             self.save_script = gr.Button("Download the script", size="sm", elem_id="save-script")
+            _notice("script")
 
 
 def _html(template: str, **options: Any) -> gr.HTML:
@@ -206,6 +222,11 @@ def _html(template: str, **options: Any) -> gr.HTML:
 def _widget(name: str, functions: list[Any], value: str = "{}") -> gr.HTML:
     script = static(f"{name}.js")
     return _html(static(f"{name}.html"), value=value, js_on_load=script, server_functions=functions, elem_id=name)
+
+
+def _notice(place: str) -> None:
+    """Where static/form.js says what a click did, until the form is next edited."""
+    _html(f'<div role="status" data-notice="{place}"></div>', elem_id=f"{place}-note")
 
 
 def _hint(text: str) -> None:

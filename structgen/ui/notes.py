@@ -1,23 +1,34 @@
 """The lines under each part of the form. This is the only place where a visitor's text goes into HTML."""
 
 import json
+from collections.abc import Mapping
 from html import escape
 from itertools import islice
+from typing import Any
 
 from pydantic import BaseModel
 
 from structgen.compiler import Constraint
+from structgen.errors import SchemaError
 from structgen.prompt.template import cell_text
 from structgen.recipe.offer import prompt_columns
 from structgen.schema import schema_notes, unenforced_rules
+from structgen.schema.columns import without_unfinished, write_columns
+from structgen.schema.fields import output_fields
 from structgen.tables import Table
 from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
+from structgen.ui.rows import no_files
 
-_PARTS = ("rows", "schema", "prompt", "sampling", "examples", None)
+_PARTS = ("rows", "schema", "prompt", "sampling", "examples", "texts", "invention", None)
 # Parts that may be folded away, so their errors are repeated above Generate.
-_FOLDED = {"sampling": "Sampling", "examples": "Worked examples"}
+_FOLDED = {
+    "sampling": "Sampling",
+    "examples": "Worked examples",
+    "texts": "Dates and long texts",
+    "invention": "Invent rows",
+}
 _MAX_CHARS = 4_000
 _LISTED = 12
 _PREVIEW_ROWS = 3
@@ -37,6 +48,11 @@ def printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def offer(text: str, label: str, changes: Mapping[str, Any]) -> str:
+    """A line with a button that changes the form, and leaves its present state among the drafts."""
+    return f'<div class="offer">{line(text)}{_button(label, changes, "data-keep-draft")}</div>'
+
+
 def for_error(part: str | None, message: str, form: Form) -> Notes:
     if part == "sampling" and form.mode == "text" and form.regex and "regex" in message.lower():
         part = "schema"
@@ -51,8 +67,12 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
     if feedback.rows:
         table, size = feedback.rows
         notes["rows"] = _rows(table, size, feedback.recipe.count if feedback.recipe else None)
+        notes["rows"] += _header_question(feedback, form) if len(table.columns) == 1 and not form.label() else ""
         placeholders = ["{{" + name + "}}" for name in prompt_columns(table.columns)]
         notes["prompt"] = line(f"{_some(placeholders, 'or')} stands for a row's cell.") if placeholders else ""
+        notes["examples"] = _example_columns(feedback, form)
+    elif feedback.reading:
+        notes["rows"] = _reading(feedback.reading.done, feedback.reading.total)
     if feedback.model and feedback.constraint:
         notes["schema"] = _rules(feedback.model, feedback.constraint)
     elif form.mode == "text":
@@ -65,8 +85,12 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
     for place, message in feedback.errors.items():
         notes |= for_error(place, message, form)
     if feedback.offer:
-        button = _button("Use this prompt", {"prompt": feedback.offer}, "data-keep-draft")
-        notes["prompt"] += f'<div class="offer">{line(feedback.offer)}{button}</div>'
+        notes["prompt"] += offer(feedback.offer, "Use this prompt", {"prompt": feedback.offer})
+    if feedback.rows_gone and form.run and form.run != form.stored:
+        stored = no_files() | {"stored": form.run, "stored_name": form.label()}
+        notes["rows"] += offer("The run on show has a copy of its rows.", "Use those rows", stored)
+    if form.mode == "schema" and "schema" in feedback.errors and (view := form.unwritten_columns()):
+        notes["schema"] += _unfinished(view)
     return notes
 
 
@@ -74,9 +98,9 @@ def as_read(feedback: Feedback, form: Form) -> str:
     """The upload, its sheets and its first rows. Nothing for typed rows that leave no doubt."""
     table = feedback.rows.table if feedback.rows else None
     long_text = any(len(text) > _LONG_TEXT for text in form.rows.split("\n"))
-    if not (form.upload or form.header_row or form.split or long_text or (table and table.notes)):
+    if not (form.label() or form.header_row or form.split or long_text or (table and table.notes)):
         return ""
-    html = line(form.label(), "file") if form.upload else ""
+    html = line(form.label(), "file" if form.upload else "file stored") if form.label() else ""
     if len(feedback.sheets) > 1:
         chosen = table.sheet if table else form.sheet
         tabs = [
@@ -103,6 +127,41 @@ def _rows(table: Table, size: int, count: int | None) -> str:
     return html + "".join(line(note, "warning") for note in table.notes)
 
 
+def _header_question(feedback: Feedback, form: Form) -> str:
+    """One typed column may or may not have a header, so the other reading is a click away."""
+    if feedback.found_header:
+        return _button("The first line is a row, not a header", {"header_row": "0"}, 'class="quiet"')
+    lines = form.rows.split("\n")
+    filled = [number for number, text in enumerate(lines, 1) if text.strip()]
+    if form.header_row.strip() or len(filled) < 2:
+        return ""
+    return _button("First line is a header?", {"header_row": str(filled[0])}, 'class="quiet if-typing"')
+
+
+def _reading(done: int, total: int) -> str:
+    share = f' value="{done}" max="{total}"' if done else ""
+    text = line(f"Reading: {done:,} of {_count(total, 'file')} done")
+    stop = '<button type="button" class="quiet" data-ask="stop">Stop reading</button>'
+    return f'<div class="reading">{text}<progress aria-label="Files read"{share}></progress>{stop}</div>'
+
+
+def _example_columns(feedback: Feedback, form: Form) -> str:
+    inputs = [
+        name for name in prompt_columns(feedback.rows.table.columns if feedback.rows else []) if name in form.prompt
+    ]
+    answers = [field.name for field in output_fields(feedback.model) if field.name not in inputs]
+    return line(f"For this job, a table of examples has the columns {_some(inputs + answers)}.") if inputs else ""
+
+
+def _unfinished(view: dict[str, Any]) -> str:
+    try:
+        source = write_columns(without_unfinished(view))
+    except SchemaError:
+        source = ""
+    text = "Finish that under Columns to see the code, or go on without it."
+    return offer(text, "Leave it out", {"source": source, "columns": ""})
+
+
 def _first_rows(table: Table) -> str:
     columns = table.columns[:_LISTED]
     head = "".join(f'<th scope="col">{_text(name, _PREVIEW_CHARS)}</th>' for name in columns)
@@ -126,6 +185,8 @@ def _rules(model: type[BaseModel], constraint: Constraint) -> str:
     ]
     dropped = unenforced_rules(model)
     html = "".join(line(note, "warning") for note in schema_notes(model))
+    if fixed := [field.name for field in output_fields(model) if len(field.choices) == 1 and not field.nullable]:
+        html += line(f"Every row gets the same {_some(fixed)}, since there is only one choice.", "warning")
     if quoted:
         html += line(f"{_some(quoted)} must be copied from the row.", "" if dropped else "good")
     if checked_after:
@@ -136,7 +197,7 @@ def _rules(model: type[BaseModel], constraint: Constraint) -> str:
     return html + line(f"The regex enforces every {'other ' if quoted else ''}rule of this schema.", "good")
 
 
-def _button(label: str, changes: dict[str, str], attributes: str) -> str:
+def _button(label: str, changes: Mapping[str, Any], attributes: str) -> str:
     """A button that form.js makes fill in these fields."""
     fill = escape(json.dumps(changes))
     return f'<button type="button" data-fill="{fill}" {attributes}>{_text(label, _PREVIEW_CHARS)}</button>'

@@ -11,18 +11,21 @@ from typing import Any
 
 import gradio as gr
 
+from structgen.errors import InputError
 from structgen.job import Job
 from structgen.run.service import Options, Service
 from structgen.run.tickets import Ticket
 from structgen.settings import Limits
 from structgen.ui import notes
-from structgen.ui.editor import Editor
-from structgen.ui.events import PRIVATE, FormEvents, Updates
+from structgen.ui.editor import PATIENCE_SECONDS, Editor
+from structgen.ui.events import PRIVATE, Edit, FormEvents, Updates
 from structgen.ui.form import Form
 from structgen.ui.layout import TRIAL_ROWS, Page
+from structgen.ui.rows import TRIAL
+from structgen.ui.uploads import StillReading
 from structgen.ui.viewer import Viewer, read_question
 from structgen.ui.visitor import owner_of
-from structgen.ui.worker import explain
+from structgen.ui.wording import placed
 
 
 class RunEvents:
@@ -34,51 +37,59 @@ class RunEvents:
 
     def connect(self, form_events: FormEvents, viewer: Viewer) -> None:
         page = self._page
-        inputs = [page.token, *page.form]
         outputs = [page.results, *page.notes.values()]
         for button, trial in ((page.generate, False), (page.trial, True)):
-            button.click(self._starter(trial), inputs, outputs, concurrency_limit=None, **PRIVATE)
+            button.click(self._starter(trial), page.form, outputs, concurrency_limit=None, **PRIVATE)
 
         def keep(event: gr.EventData, *values: Any) -> Updates:
             try:
                 question = read_question(event._data)
                 form = Form.of(values)
+                if form.run not in ("", question.run):
+                    raise InputError("The form holds another job than this run's. Open the run again first.")
                 merged = viewer.open(question).examples(self._editor.examples(form), question.positions)
-                updates = form_events.with_examples(form, merged.rows) if merged.added or merged.replaced else {}
-                return updates | self._report(kept=merged.note)
+                changes = self._editor.place_examples(merged.rows, form) if merged.added or merged.replaced else {}
+                return self._report(kept=merged.note) | {page.reply: Edit(changes).dumps()}
             except Exception as error:
-                return self._report(fault=str(explain(error)))
+                return self._report(fault=placed(error)[1])
 
-        page.results.keep(keep, page.form, [page.results, *form_events.outputs], concurrency_limit=4, **PRIVATE)
+        kept = page.results.keep(keep, page.form, [page.results, page.reply], concurrency_limit=4, **PRIVATE)
+        form_events.apply_reply(kept)
 
     def _starter(self, trial: bool) -> Callable[..., AsyncIterator[Updates]]:
         page = self._page
 
-        async def start(token: Any, *values: Any) -> AsyncIterator[Updates]:
+        async def start(*values: Any) -> AsyncIterator[Updates]:
             form = Form()
             try:
                 form = Form.of(values)
-                ticket = await asyncio.to_thread(self._submit, owner_of(token), form, trial)
+                while not (ticket := await asyncio.to_thread(self._submit, form, trial)):
+                    yield {page.notes[None]: notes.line("The run starts once the files are read.")}
                 yield self._report(ticket=ticket.id) | {page.notes[None]: ""}
                 while not (ticket.run_id or ticket.ended.is_set()):
                     await asyncio.sleep(0.1)
                 if ticket.error and not ticket.run_id:
                     raise ticket.error
             except Exception as error:
-                part = getattr(error, "part", None)
-                shown = notes.for_error(part, str(explain(error)), form)
+                part, message = placed(error)
+                shown = notes.for_error(part, message, form)
                 shown.setdefault(None, notes.line(f"Nothing was run. Fix the {part} above.", "error"))
                 yield {page.notes[part]: note for part, note in shown.items()}
 
         return start
 
-    def _submit(self, owner: str, form: Form, trial: bool) -> Ticket:
+    def _submit(self, form: Form, trial: bool) -> Ticket | None:
+        """None while the files are being read."""
+        owner = owner_of(form.token)
         recipe = self._editor.recipe(form)
         if trial and recipe.count:
             recipe = recipe.amended(count=min(recipe.count, TRIAL_ROWS))
-        job = Job.from_recipe(recipe, self._limits)
-        table = self._editor.rows(form).table
-        label = " ".join(filter(None, ("Trial" if trial else "", form.label())))
+        job = Job(recipe, limits=self._limits)
+        try:
+            table = self._editor.rows.read(form, PATIENCE_SECONDS).table
+        except StillReading:
+            return None
+        label = " ".join(filter(None, (TRIAL if trial else "", form.label())))
         options = Options(owner, label, fresh=form.fresh)
         return self._service.submit(job, table.head(TRIAL_ROWS) if trial else table, options)
 

@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from structgen.engines.network import bypass_proxy
 from structgen.errors import InputError
 from structgen.recipe.gallery import DEFAULT, gallery
-from structgen.run.host import EngineHost, Opener
+from structgen.run.host import EngineHost, Opener, settings_of_run
 from structgen.run.service import Service
 from structgen.settings import Settings, is_loopback
 from structgen.store import Store
@@ -36,13 +36,15 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
     limits, invitation = settings.limits, None
     if review is not None:
         with closing(Store(settings.home)) as store:
-            invitation = Invitation(store.open(review, None).id)
+            run = store.open(review, None)
+            invitation, settings = Invitation(run.id), settings_of_run(settings, run)
         settings = replace(settings, host="127.0.0.1")
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch(settings)))
-        host = stack.enter_context(closing(EngineHost(settings, opener)))
+        host = stack.enter_context(closing(EngineHost(settings, opener, idle=review is not None)))
         service = stack.enter_context(closing(Service(settings, host, shared=True)))
-        editor, viewer = Editor(scratch, limits), Viewer(service, host, scratch, invitation)
+        viewer = Viewer(service, host, scratch, invitation)
+        editor = Editor(scratch, limits, viewer)
 
         # Gradio has no argument for its upload folder.
         os.environ["GRADIO_TEMP_DIR"] = str(scratch.folder)

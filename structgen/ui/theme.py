@@ -14,7 +14,7 @@ _STYLES = (
     "results/accuracy.css",
     "results/review.css",
 )
-_SCRIPTS = ("browser.js", "drafts.js", "form.js", "indent.js")
+_SCRIPTS = ("browser.js", "drafts.js", "form.js", "job.js", "indent.js")
 
 
 def static(name: str) -> str:

@@ -1,6 +1,7 @@
 """Work in a thread of its own, so that Gradio's event loop never blocks on the engine and can cancel at any time."""
 
 import asyncio
+import contextvars
 import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -36,7 +37,8 @@ async def in_thread(produce: Callable[[threading.Event], Generator[T, None, None
         except Exception as error:
             send(error)
 
-    threading.Thread(target=work, name="structgen-run", daemon=True).start()
+    # ZeroGPU finds the visitor to charge in a context variable.
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="structgen-run", daemon=True).start()
     try:
         while not isinstance(item := await ready.get(), Exception):
             room.release()

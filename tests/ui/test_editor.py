@@ -1,6 +1,9 @@
+import html
 import json
+import re
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +12,7 @@ from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.run.host import EngineHost
+from structgen.run.service import Options, Service
 from structgen.sampling import check_sampling
 from structgen.settings import load_settings
 from structgen.ui import columns, notes
@@ -16,8 +20,12 @@ from structgen.ui.editor import CHECKED_ROWS, Editor
 from structgen.ui.feedback import check_form
 from structgen.ui.form import SLIDERS, Form
 from structgen.ui.scratch import Scratch
+from structgen.ui.viewer import Viewer
+from structgen.ui.visitor import owner_of
 from tests.support.fake import FakeEngine
 from tests.ui.site import character
+
+TOKEN = "a" * 32
 
 
 @pytest.fixture(scope="module")
@@ -27,19 +35,30 @@ def scratch():
 
 
 @pytest.fixture(scope="module")
-def editor(scratch):
-    return Editor(scratch, load_settings().limits)
+def host():
+    with closing(EngineHost(load_settings(), lambda _: FakeEngine(character))) as host:
+        yield host
 
 
 @pytest.fixture(scope="module")
-def check(editor):
-    with closing(EngineHost(load_settings(), lambda _: FakeEngine(character))) as host:
-        yield lambda form, row=1: check_form(form, editor, host, row)
+def service(host):
+    with closing(Service(load_settings(), host, shared=True, in_memory=True)) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def editor(scratch, host, service):
+    return Editor(scratch, load_settings().limits, Viewer(service, host, scratch, None))
+
+
+@pytest.fixture(scope="module")
+def check(editor, host):
+    return lambda form, row=1: check_form(form, editor, host, row)
 
 
 @pytest.fixture
 def ready(editor):
-    return lambda name=DEFAULT, **changes: editor.open_recipe(gallery()[name], Form()).model_copy(update=changes)
+    return lambda name=DEFAULT, **changes: editor.open_recipe(gallery()[name], Form(token=TOKEN)).changed(changes)
 
 
 @pytest.fixture
@@ -77,16 +96,22 @@ TAUGHT = Recipe(
     examples=[{"name": f"Ticket {number}", "gold_team": "ab"[number % 2]} for number in range(300)],
     system="Be brief.",
     nearest=3,
-    rows=[{"name": "Ticket"}],
+    rows=[{"name": "One two three. Four five six."}],
+    title="Teams",
+    description="For the help desk.",
+    split=3,
+    learn=True,
+    date_order="mdy",
+    passages=600,
 )
 
 
 @pytest.mark.parametrize("recipe", [*gallery().values(), AWKWARD, TAUGHT], ids=lambda recipe: recipe.title)
 def test_a_recipe_is_the_same_after_it_is_opened_and_saved(editor, recipe):
     back = saved(editor, Form.of(editor.open_recipe(recipe, Form()).values()))
-    assert check_sampling(back.sampling) == check_sampling(recipe.sampling)
+    assert Job(back).sampling.as_given() == Job(recipe).sampling.as_given()
     schema = recipe.schema and recipe.schema.rstrip("\n")
-    assert back == replace(recipe, schema=schema, sampling=back.sampling, title="", description="")
+    assert back == replace(recipe, schema=schema, sampling=back.sampling)
 
 
 def test_a_recipe_without_rows_keeps_only_rows_that_fit_it(editor, ready):
@@ -116,8 +141,10 @@ BAD_SCHEMA = {"source": "class A(BaseModel):\n    a: nothing"}
     ("changes", "parts"),
     [
         ({"rows": " "}, ["rows"]),
-        ({"count": "many"}, ["rows"]),
-        ({"unique": "nmae"}, ["rows"]),
+        ({"count": "many"}, ["invention"]),
+        ({"count": "0"}, ["invention"]),
+        ({"unique": "name, nmae"}, ["invention"]),
+        ({"passages": "all"}, ["texts"]),
         ({"split": "-"}, ["rows"]),
         (BAD_SCHEMA, ["schema"]),
         ({"source": ""}, ["schema"]),
@@ -168,10 +195,10 @@ def test_the_exact_prompt_of_any_row_can_be_shown(ready, check):
 
 def test_documents_are_split_as_the_form_says(editor, uploaded):
     files = [uploaded("b.md", "One two three. Four five six."), uploaded("a.txt", "Seven.")]
-    form = Form(**editor.upload(files))
+    form = Form(**editor.rows.upload(files, Form()))
     assert form.label() == "a.txt and 1 more"
-    assert [row["file"] for row in editor.rows(form).table] == ["a.txt", "b.md"]
-    parts = editor.rows(form.model_copy(update={"split": "3"})).table
+    assert [row["file"] for row in editor.rows.read(form).table] == ["a.txt", "b.md"]
+    parts = editor.rows.read(form.changed({"split": "3"})).table
     assert [row["text"].strip() for row in parts] == ["Seven.", "One two three.", "Four five six."]
 
 
@@ -179,9 +206,9 @@ def test_many_examples_stay_in_a_file_and_a_keystroke_reads_only_the_first(edito
     lines = "".join(f"Message {number},{'billing' if number < 500 else 'login'}\n" for number in range(1_000))
     typed = ready("support-tickets")
     changes, _ = editor.attach_examples(typed, uploaded("solved.csv", f"message,team\n{lines}"))
-    form = typed.model_copy(update=changes)
+    form = typed.changed(changes)
     assert form.examples == typed.examples
-    assert len(Job.from_recipe(editor.recipe(form)).examples) == 1_004
+    assert len(Job(editor.recipe(form)).examples) == 1_004
     feedback = check(form)
     assert (feedback.errors, feedback.warnings) == ({}, [])
     assert len(feedback.recipe.examples) == 4 + CHECKED_ROWS
@@ -195,13 +222,124 @@ def test_attaching_a_file_twice_adds_its_examples_once(editor, ready, uploaded):
     file = uploaded("solved.csv", "message,gold_team\nWhere is my parcel?,delivery\n")
     form = ready("support-tickets")
     for _ in range(2):
-        form = form.model_copy(update=editor.attach_examples(form, file)[0])
+        form = form.changed(editor.attach_examples(form, file)[0])
         assert (len(editor.examples(form)), form.examples_file) == (5, "")
 
 
-def test_the_columns_view_runs_only_until_the_source_is_edited(ready):
+def test_unfinished_columns_are_not_passed_over_in_code(ready, shown):
     form = ready(mode="columns")
-    form.columns = json.dumps({"source": form.source, "view": {"columns": [{"name": "wand"}]}})
-    assert "wand: str" in form.schema_text()
-    form.source += "\n    age: int"
-    assert form.schema_text() == form.source
+    form.columns = json.dumps({"source": form.source, "view": {"columns": [{"name": "wand"}, {"name": ""}]}})
+    note = shown(form.changed({"mode": "schema"}))["schema"]
+    assert "Column 2 has no name" in note
+    assert 'class="good"' not in note
+    assert "wand: str" in form.changed(offered(note)).schema_text()
+
+
+def offered(note):
+    """The changes that a note's button makes."""
+    return json.loads(html.unescape(re.search('data-fill="(.*?)"', note)[1]))
+
+
+def test_an_error_names_the_control(ready, shown):
+    note = shown(ready(count="0"))[None]
+    assert "Invent rows: &quot;Rows to invent&quot; is 0." in note
+
+
+@pytest.mark.parametrize(
+    ("changes", "sent", "used"),
+    [
+        ({}, None, 0),
+        ({"seed": "7"}, None, 1),
+        ({"top_p": 0.9}, None, 1),
+        ({"count": "3"}, None, 1),
+        ({"samples": 2}, None, 1),
+        ({"mode": "text"}, None, 1),
+        ({"temperature": 1}, 1, 1),
+        ({"seed": "7", "automatic": ""}, 0, 0),
+    ],
+)
+def test_only_a_temperature_that_the_user_set_is_sent(editor, check, changes, sent, used):
+    form = editor.open_recipe(replace(gallery()[DEFAULT], sampling={}), Form()).changed(changes)
+    assert (editor.recipe(form).sampling.get("temperature"), check(form).temperature) == (sent, used)
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt", "columns", "size"),
+    [
+        ("Customer message\nCharged twice, again\nLocked out", "", ["Customer message"], 2),
+        ("\nCompany\nAcme\nZed", "{{name}}", ["Company"], 2),
+        ("Wizard\nCho Chang\nLuna Lovegood", "{{wizard}}", ["Wizard"], 2),
+        ("phone\n555 1234\n555 9876", "", ["phone"], 2),
+        ("Great product\nBroke at once", "", ["name"], 2),
+        ("note\napple\npear", "", ["name"], 3),
+        ("Dobby\nCho Chang", "{{name}}", ["name"], 2),
+    ],
+)
+def test_one_pasted_column_may_have_a_header_and_the_other_reading_is_offered(
+    ready, check, shown, text, prompt, columns, size
+):
+    form = ready(rows=text, prompt=prompt)
+    rows = check(form).rows
+    assert (rows.table.columns, rows.size) == (columns, size)
+    other = check(form.changed(offered(shown(form)["rows"]))).rows
+    assert (other.size, other.table.columns == ["name"]) == ((size - 1, False) if "name" in columns else (3, True))
+
+
+def test_a_prompt_that_shows_the_choices_column_is_named(ready, shown):
+    form = ready("support-tickets", rows="message\tqueue\nHelp\tlogin", prompt="Who? {{message}}\nqueue: {{queue}}")
+    note = shown(form)["prompt"]
+    assert "shows the model the answers" in note
+    assert offered(note) == {"prompt": "Who? {{message}}"}
+
+
+def test_examples_may_be_typed_with_commas(editor, ready):
+    form = ready(examples="name,eye_color,house\nCho Chang,brown,Ravenclaw")
+    assert editor.examples(form) == [{"name": "Cho Chang", "eye_color": "brown", "house": "Ravenclaw"}]
+
+
+@pytest.mark.parametrize("text", ["\n".join(f"Wizard {number}" for number in range(5_000)), "Company\nAcme\nZed"])
+def test_typed_rows_come_back_typed(editor, ready, text):
+    form = ready(rows=text, prompt="Describe this.")
+    back = editor.open_recipe(saved(editor, form), Form())
+    assert (back.rows, back.upload, back.title) == (text, "", "")
+
+
+def test_a_ready_recipe_keeps_uploads_that_fit_it_and_the_view(editor, ready, uploaded):
+    form = ready(mode="columns").changed(editor.rows.upload([uploaded("a.md", "Total: 5")], Form()))
+    opened = editor.open_recipe(gallery()["invoices"], form)
+    assert (opened.label(), opened.mode) == ("a.md", "columns")
+    assert editor.open_recipe(gallery()["orders"], form).label() == ""
+
+
+def test_documents_join_documents_and_a_table_takes_their_place(editor, uploaded):
+    form = Form()
+    for name, text in (("a.md", "Old"), ("b.html", "Two"), ("a.md", "New")):
+        form = form.changed(editor.rows.upload([uploaded(name, text)], form))
+    assert [row["text"] for row in editor.rows.read(form).table] == ["New", "Two"]
+    assert form.changed(editor.rows.upload([uploaded("c.csv", "a,b\n1,2")], form)).label() == "c.csv"
+
+
+def stored(editor, service, form):
+    options = Options(owner_of(form.token), form.label())
+    with service.start(Job(editor.recipe(form)), editor.rows.read(form).table, options) as work:
+        list(work)
+    return work.id
+
+
+@pytest.mark.parametrize("name", gallery())
+def test_a_stored_run_opens_as_the_job_that_made_it(editor, service, ready, name):
+    form = ready(name, retries=0)
+    back = editor.open_run(run := stored(editor, service, form), Form(token=TOKEN))
+    assert back.run == run
+    assert Job(editor.recipe(back)).fingerprint == Job(editor.recipe(form)).fingerprint
+    assert list(editor.rows.read(back).table) == list(editor.rows.read(form).table)
+
+
+def test_a_runs_rows_outlast_their_upload_and_belong_to_its_owner(editor, service, ready, shown, uploaded):
+    form = ready(upload=uploaded("staff.csv", "name,desk\nAnn,007"))
+    form.run = stored(editor, service, form)
+    Path(form.upload).unlink()
+    for back in (editor.open_run(form.run, form), form.changed(offered(shown(form)["rows"]))):
+        assert (back.label(), list(editor.rows.read(back).table)) == ("staff.csv", [{"name": "Ann", "desk": "007"}])
+    with pytest.raises(InputError, match="no longer stored"):
+        editor.rows.read(back.changed({"token": "b" * 32}))

@@ -9,6 +9,7 @@ import pytest
 
 from structgen.recipe import load_recipe
 from tests.ui.browsing import ROWS, download, expect, generate, press, type_schema
+from tests.ui.site import character
 
 pytestmark = pytest.mark.browser
 
@@ -68,9 +69,8 @@ def test_a_sheet_is_classified_with_no_code_typed(visit, tmp_path):
     press(page, "Use this prompt")
 
     view(page, "Columns")
-    for number in (3, 2):
-        press(page, f"Remove column {number}")
-    retype(page, "#columns-view .name", "team")
+    press(page, "Start empty")
+    page.keyboard.type("team")
     page.get_by_label("Type of column 1").select_option("choice")
     expect(page.locator("#schema-note .error")).to_contain_text("no choices")
     page.reload()
@@ -227,3 +227,71 @@ def test_the_job_fits_a_laptop_and_a_phone(visit):
     view(page, "Columns")
     expect(page.get_by_label("Name of column 3")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_items_and_choices_are_made_in_columns_and_code_never_shows_an_older_schema(visit):
+    page = visit()
+    view(page, "Columns")
+    press(page, "Invoices")
+    expect(page.get_by_label("Name of column 4.3")).to_be_visible()
+    press(page, "Start empty")
+    page.keyboard.type("lines ")
+    page.get_by_label("Type of column 1").select_option(label="list of items")
+    page.get_by_label("Name of column 1.1").click()
+    page.keyboard.type("state")
+    page.get_by_label("Type of column 1.1").select_option(label="one of")
+    page.get_by_label("Choices of column 1.1").click()
+    page.keyboard.type("open, closed, pending")
+    expect(page.locator(".as-choices")).to_contain_text("3 choices")
+    for _ in range(2):
+        page.locator(".columns > .add").click()
+    page.get_by_role("button", name="Remove column 2").dblclick()
+    view(page, "Code")
+    expect(page.locator("#schema-note .error")).to_contain_text("Column 2 has no name")
+    expect(page.locator("#source")).to_be_hidden()
+    press(page, "Leave it out")
+    expect(page.locator("#source")).to_contain_text('state: Literal["open", "closed", "pending"]')
+    expect(page.locator("#source")).to_contain_text("lines: list[Lines]")
+
+
+def test_uploads_outlast_a_recipe_and_a_notice_does_not_outlast_an_edit(visit, tmp_path):
+    page = visit()
+    for name, text in (("a.md", "Total 5"), ("b.md", "Total 6"), ("c.csv", "name,desk\nAnn,1"), ("bad.toml", "=")):
+        (tmp_path / name).write_text(text)
+    upload(page, "Upload files", tmp_path / "a.md")
+    expect(page.locator("#as-read")).to_contain_text("Total 5")
+    upload(page, "Upload files", tmp_path / "b.md")
+    expect(page.locator("#upload-note")).to_contain_text("Added to a.md")
+    press(page, "Invoices")
+    expect(page.locator("#recipe-note")).to_contain_text("The rows are still a.md and 1 more")
+    upload(page, "Upload files", tmp_path / "c.csv")
+    expect(page.locator("#as-read")).to_contain_text("Ann")
+    page.locator("#upload-note").get_by_role("button", name="Undo").click()
+    expect(page.locator("#as-read")).to_contain_text("Total 6")
+
+    upload(page, "Open recipe", tmp_path / "bad.toml")
+    expect(page.locator("#recipe-note .error")).to_be_visible()
+    page.locator(PROMPT).press("x")
+    expect(page.locator("#recipe-note .error")).to_be_hidden()
+    press(page, "Remove file")
+    retype(page, "#rows textarea", "Wizard\nCho\nLuna")
+    press(page, r"First line is a header\?")
+    expect(page.locator("#rows-note")).to_contain_text("2 rows · 1 column: Wizard")
+
+
+def test_the_temperature_on_show_is_the_one_that_is_used(visit):
+    used = []
+    page = visit(reply=lambda request: used.append(request.sampling.temperature) or character(request))
+    line = page.locator("#temperature-line")
+    press(page, "Sampling")
+    retype(page, "#temperature input[type=number]", "0.5")
+    press(page, "Make it automatic")
+    expect(line).to_have_text("Temperature 0, automatic")
+    retype(page, "#seed input", "7")
+    expect(line).to_have_text("Temperature 1, automatic")
+    expect(page.locator("#temperature input[type=number]")).to_have_value("1")
+    retype(page, "#temperature input[type=number]", "0.5")
+    press(page, "Sampling")
+    expect(line).to_have_text("Temperature 0.5", use_inner_text=True)
+    generate(page, "6 of 6 valid")
+    assert set(used) == {0.5}

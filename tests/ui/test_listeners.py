@@ -149,7 +149,7 @@ def test_the_server_fetches_no_url(visitor, site):
         ({"rows": "A\n" * 21}, "ask whoever runs this server to raise STRUCTGEN_MAX_ROWS"),
         ({"rows": "A\n" * 11, "samples": 2, "temperature": 1}, "20"),
         ({"max_new_tokens": 513}, "512"),
-        ({"top_p": 7}, "top_p"),
+        ({"top_p": 7}, "Top p"),
         ({"seed": "soon"}, "seed"),
         ({"prompt": "{{<img src=x>}}"}, "&lt;img src=x&gt;"),
     ],

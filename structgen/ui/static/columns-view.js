@@ -41,85 +41,136 @@ async function write() {
 
 async function follow() {
   const form = structgen.form.current();
-  if (!form || (form.mode === "columns" ? ownValues.has(stateOf(form)) : form.source === source)) return;
+  if (!form) return;
+  const unwritten = form.columns && JSON.parse(form.columns);
+  const ahead = unwritten?.source === form.source;
+  // The code lacks the latest edits until they make a valid source, and a key there would undo them.
+  element.classList.toggle("ahead", ahead);
+  if (form.mode === "columns" ? ownValues.has(stateOf(form)) : form.source === source) return;
   const edit = ++edits;
   ownValues.clear();
-  if (form.mode !== "columns") return;
+  if (form.mode !== "columns" && !ahead) return;
   ownValues.add(stateOf(form));
   find(".view").hidden = true;
-  const unwritten = form.columns && JSON.parse(form.columns);
-  const reply = unwritten?.source === form.source ? unwritten : await ask("read", { source: form.source });
+  const reply = ahead ? unwritten : await ask("read", { source: form.source });
   if (edit !== edits) return;
   complain(reply.fault && `${reply.fault} The schema stays as it is; edit it under Code.`);
   source = form.source;
   view = reply.view;
-  if (view) draw();
-  else ownValues.clear(); // The next change asks again, in case the server was only away.
+  if (!view) return ownValues.clear(); // The next change asks again, in case the server was only away.
+  draw();
+  if (ahead) write();
 }
 
 function draw() {
   find(".view").hidden = false;
   find(".title").value = view.name;
   Object.assign(find(".about"), { value: view.description, hidden: !view.description });
-  find("ol").replaceChildren(...view.columns.map(item));
+  find(".columns").replaceChildren(...list(view.columns, ""));
 }
 
-function redraw(at, selector) {
+// `number` is a column's place, such as "2", or "2.1" for the first of that column's own.
+function redraw(number, selector) {
   draw();
-  (find("ol").children[at]?.querySelector(selector) ?? find(".add")).focus();
+  (find(`li[data-number="${number}"] ${selector}`) ?? find(".columns > .add")).focus();
   write();
 }
 
-function item(column, at) {
-  const label = (text) => `${text} of column ${at + 1}`;
-  const box = (tag, key, properties, read = (input) => input.value) => {
+const newColumn = () => ({ name: "", type: "text", description: "", choices: [], source: "", rules: {} });
+const quiet = (text, properties) => make("button", { type: "button", className: "quiet", ...properties }, text);
+
+function list(columns, within) {
+  const add = quiet(within ? "+ Add a column to it" : "+ Add a column");
+  add.classList.add("add");
+  add.onclick = () => redraw(within + columns.push(newColumn()), ".name");
+  return [make("ol", {}, ...columns.map((_, at) => item(columns, at, `${within}${at + 1}`))), add];
+}
+
+function item(columns, at, number) {
+  const column = columns[at];
+  const label = (text) => `${text} of column ${number}`;
+  const box = (key, properties, read = (input) => input.value) => {
     const oninput = (event) => {
       column[key] = read(event.target);
       write();
     };
-    return make(tag, { className: key, value: column[key], oninput, ...properties });
+    return make("input", { className: key, value: column[key], oninput, ...properties });
   };
-
-  const type = menu(label("Type"), Object.entries(offered().types), column.type, (value) => {
-    column.type = value;
-    if (value === "quote") column.source ||= offered().rows.find((name) => name === "text") ?? offered().rows[0] ?? "";
-    redraw(at, ".type");
-  });
-  type.className = "type";
-  const optional = box("input", "optional", { type: "checkbox", checked: column.optional }, (input) => input.checked);
-  const remove = make("button", { type: "button", className: "quiet", ariaLabel: `Remove column ${at + 1}` }, "✕");
-  remove.onclick = () => {
-    view.columns.splice(at, 1);
-    redraw(at, ".name");
+  const optional = box("optional", { type: "checkbox", checked: column.optional }, (input) => input.checked);
+  const remove = quiet("✕", { ariaLabel: `Remove column ${number}` });
+  remove.onclick = (event) => {
+    if (event.detail > 1) return; // The second click of a double one would remove the next column too.
+    columns.splice(at, 1);
+    redraw(number, ".name");
   };
   const parts = [
-    box("input", "name", { placeholder: "Name", ariaLabel: label("Name"), spellcheck: false }),
-    type,
+    box("name", { placeholder: "Name", ariaLabel: label("Name"), spellcheck: false }),
+    typeMenu(column, number),
     remove,
-    box("input", "description", { placeholder: "Description (optional)", ariaLabel: label("Description") }),
+    box("description", { placeholder: "Description (optional)", ariaLabel: label("Description") }),
     make("label", {}, optional, "May be empty"),
   ];
-
-  if (column.type === "quote") {
-    const names = [...new Set([column.source, ...offered().rows])].filter(Boolean);
-    const options = names.map((name) => [name, `Copied from ${name}`]);
-    parts.push(menu(label("Source"), options, column.source, (value) => {
-      column.source = value;
-      write();
-    }));
-  }
-  if (column.type === "choice" || column.type === "list") {
-    const placeholder = `One choice on each line${column.type === "list" ? ", or none for any text" : ""}`;
-    const lines = (input) => input.value.split(/[\n\t]/).map((text) => text.trim()).filter(Boolean);
-    const properties = { value: column.choices.join("\n"), placeholder, ariaLabel: label("Choices"), rows: 3 };
-    parts.push(box("textarea", "choices", properties, lines), choicesMenu(column, at));
-  }
+  if (offered().copied.includes(column.type)) parts.push(sourceMenu(column, number));
+  if (column.type === "choice") parts.push(...choicesBox(column, number), choicesMenu(column, number));
+  if (column.type === "group") parts.push(make("div", { className: "parts" }, ...list(column.parts.columns, `${number}.`)));
   const rules = Object.entries(column.rules).map(([name, value]) => `${name}=${value}`);
   if (rules.length) parts.push(make("small", {}, `Set in the code: ${rules.join(", ")}`));
-  return make("li", {}, ...parts);
+  const line = make("li", {}, ...parts);
+  line.dataset.number = number;
+  return line;
 }
 
-function choicesMenu(column, at) {
+function typeMenu(column, number) {
+  const types = Object.entries(offered().types);
+  const options = [...types.map(([type, [one]]) => [type, one]), ...types.map(([type, [, many]]) => [`${type} list`, many])];
+  const select = menu(`Type of column ${number}`, options, column.type + (column.many ? " list" : ""), (value) => {
+    Object.assign(column, { type: value.split(" ")[0], many: value.includes(" ") });
+    if (column.type === "group") column.parts ??= { name: "", description: "", columns: [newColumn()] };
+    redraw(number, ".type");
+  });
+  return Object.assign(select, { className: "type" });
+}
+
+function sourceMenu(column, number) {
+  const names = [...new Set([column.source, ...offered().rows])].filter(Boolean);
+  const copied = (name) => (name === "text" ? "Copied from the text" : `Copied from the text in ${name}`);
+  const options = [["", "Written by the model"], ...names.map((name) => [name, copied(name)])];
+  const select = menu(`Source of column ${number}`, options, column.source, (value) => {
+    column.source = value;
+    write();
+  });
+  return Object.assign(select, { className: "source" });
+}
+
+// One line is a list with commas, since one choice is no choice. On several lines, a choice may hold a comma.
+function choicesBox(column, number) {
+  const split = (text, marks) => text.split(marks).map((choice) => choice.trim()).filter(Boolean);
+  const value = column.choices.join("\n");
+  const placeholder = "The choices, with commas between them or one on each line";
+  const box = make("textarea", { className: "choices", value, placeholder, ariaLabel: `Choices of column ${number}`, rows: 3 });
+  const reading = make("small", { className: "as-choices" });
+  const splitAll = quiet("Split at the commas too");
+  splitAll.onclick = () => {
+    column.choices = split(box.value, /[\n\t,;]/);
+    redraw(number, ".choices");
+  };
+  function tell() {
+    const { length } = column.choices;
+    const first = column.choices.slice(0, 8).map((choice) => `“${choice}”`).join(" ");
+    reading.replaceChildren(length ? `${length} choice${length > 1 ? "s" : ""}: ${first}${length > 8 ? " …" : ""} ` : "");
+    if (column.choices.some((choice) => /[,;]/.test(choice))) reading.append(splitAll);
+  }
+  box.oninput = () => {
+    const lines = split(box.value, /[\n\t]/);
+    column.choices = lines.length === 1 ? split(lines[0], [/;/, /\|/, /,/].find((mark) => mark.test(lines[0])) ?? / \/ /) : lines;
+    tell();
+    write();
+  };
+  tell();
+  return [box, reading];
+}
+
+function choicesMenu(column, number) {
   const options = ["rows", "examples"].flatMap((table) =>
     offered()[table].map((name) => [JSON.stringify({ table, column: name }), `${name} (${table})`]),
   );
@@ -129,7 +180,7 @@ function choicesMenu(column, at) {
     const { choices, fault } = await ask("choices", structgen.form.current(), JSON.parse(value));
     if (fault) return complain(fault);
     column.choices = choices;
-    redraw(at, ".choices");
+    redraw(number, ".choices");
   });
 }
 
@@ -138,9 +189,10 @@ function menu(ariaLabel, options, chosen, choose) {
   return make("select", { ariaLabel, onchange: (event) => choose(event.target.value) }, ...items);
 }
 
-find(".add").onclick = () => {
-  view.columns.push({ name: "", type: "text", optional: false, description: "", choices: [], source: "", rules: {} });
-  redraw(view.columns.length - 1, ".name");
+find(".clear").onclick = () => {
+  structgen.form.branch({});
+  view = { name: "Row", description: "", columns: [newColumn()] };
+  redraw("1", ".name");
 };
 for (const [selector, key] of [[".title", "name"], [".about", "description"]]) {
   find(selector).oninput = (event) => {
@@ -153,6 +205,7 @@ addEventListener("structgen-form", follow);
 addEventListener("structgen-opened", () => {
   edits++;
   ownValues.clear();
+  source = null;
 });
 // The menus list other columns now. A box that is being typed in must keep its caret.
 watch("value", () => view && !find(".view").hidden && !element.querySelector("li :focus") && draw());

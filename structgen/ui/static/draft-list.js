@@ -4,7 +4,7 @@ const find = (selector) => element.querySelector(selector);
 
 function item({ id, time, form }) {
   const firstLine = (text) => (text ?? "").trim().split("\n")[0].slice(0, 60);
-  const rows = form.upload ? firstLine(form.upload.split("/").pop()) : firstLine(form.rows);
+  const rows = form.upload ? firstLine(form.upload.split("/").pop()) : firstLine(form.stored_name || form.rows);
   const model = form.mode === "text" ? "Plain text" : form.source?.match(/class (\w+)/g)?.pop().slice(6);
   const when = new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
   const open = make("button", { type: "button", className: "open" }, make("span", {}, firstLine(form.prompt) || "No prompt"));

@@ -10,11 +10,15 @@ async function update(restart = false) {
   const titles = {
     ready: [status.model?.split("/").pop(), NAMES[status.name] ?? status.name, status.device].filter(Boolean).join(" · "),
     loading: status.message,
+    idle: status.message,
     failed: "The engine is not running",
     away: "No connection",
   };
   if (find(".title").textContent !== titles[status.state]) find(".title").textContent = titles[status.state];
-  const meanwhile = "You can edit the job meanwhile. A run starts once the model is ready.";
+  const meanwhile =
+    status.state === "idle"
+      ? `Checking and downloading need none. A new run will load ${status.model ?? "the default model"}.`
+      : "You can edit the job meanwhile. A run starts once the model is ready.";
   find(".reason").textContent = status.state === "ready" ? `${status.model}. ${status.message}` : meanwhile;
   find(".remote").hidden = !status.remote;
   find("progress").hidden = status.share == null;
@@ -23,13 +27,17 @@ async function update(restart = false) {
   find(".failure p").textContent = broken ? status.message : "";
   find(".failure button").hidden = status.state !== "failed";
   element.dataset.state = status.state;
-  if (status.state === "ready" && state && state !== "ready") trigger("change");
+  // Notes that blamed the engine are out of date now.
+  if (!broken && state && state !== status.state) {
+    trigger("change");
+    dispatchEvent(new Event("structgen-engine"));
+  }
   state = status.state;
 }
 
 async function poll() {
   if (!document.hidden || !state) await update();
-  setTimeout(poll, state === "ready" ? 3000 : 1000);
+  setTimeout(poll, state === "ready" || state === "idle" ? 3000 : 1000);
 }
 
 find(".failure button").onclick = () => update(true);
