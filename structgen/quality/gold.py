@@ -52,6 +52,7 @@ _ONE_DIGIT_HOUR = re.compile(r"(?<![\d:])(?=\d:\d\d)")
 _EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _MARKED = re.compile(r"\d[.,]\d\d?(?!\d)")
 _MARKED_CELLS = 20
+_WIDE = re.compile("[，．－]")
 _PADDED = re.compile(r"\+|0\d")
 _SHORT_DATE = re.compile(r"(?<![\d./-])\d\d? ?[./-] ?\d\d? ?[./-] ?\d\d")
 # What a typeset text has where a keyboard gives a plainer character, or none.
@@ -142,10 +143,13 @@ class Gold:
 
     def notes(self) -> list[str]:
         known = [f"gold_{field.name}" for field in self._fields]
+        # "Gold price" may be data of the user's own, so it is only pointed out.
+        alike = set(map(_in_words, known))
         return [
             f'The column "{column}" matches no field, so it is not used as right answers.{suggestion(column, known)}'
             for column in self._all_columns
-            if column_key(column).startswith("gold_") and column not in self.columns.values()
+            if (column_key(column).startswith("gold_") or _in_words(column) in alike)
+            and column not in self.columns.values()
         ]
 
 
@@ -271,7 +275,9 @@ def _read_number(cell: Any, field: OutputField, context: str) -> Any:
     number = _number(cell)
     if isinstance(cell, str) and (number is None or (_EITHER_MARK.fullmatch(cell) and cell in context)):
         with contextlib.suppress(ValueError):
-            number = read_number(cell, context if cell in context else "")
+            number = read_number(
+                unicodedata.normalize("NFKC", cell) if _WIDE.search(cell) else cell, context if cell in context else ""
+            )
     if number is None:
         return cell
     if field.kind == "decimal":
@@ -409,6 +415,10 @@ def _number(value: Any) -> Decimal | None:
     except InvalidOperation:
         return None
     return number if number.is_finite() and math.isfinite(number) and "_" not in text else None
+
+
+def _in_words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name.casefold()).strip()
 
 
 def _fold(value: Any) -> str:

@@ -119,6 +119,7 @@ def test_comparison(annotation, answer, cell, right):
         ),
         (date, "86400", "86400", "is not a date"),
         (float, "1,5", 1.5, None),
+        (float, "１２３４．５", 1234.5, None),
         (float, "some", "some", "is not a number"),
         (int, "1.5", 1.5, "is not a whole number"),
         (bool, "maybe", "maybe", "is not true or false"),
@@ -147,6 +148,9 @@ def test_columns_take_dotted_paths_in_any_case_and_strays_are_named():
     assert gold_columns(columns, [x, city], plain=True) == {x: "X", city: "Gold_Address.City"}
     (note,) = Gold(columns, [x, city]).notes()
     assert '"gold_adress.city" matches no field' in note and note.endswith('mean "gold_address.city"?')
+    assert Gold(["Gold X", "Gold bar"], [x]).notes() == [
+        'The column "Gold X" matches no field, so it is not used as right answers. Did you mean "gold_x"?'
+    ]
 
 
 def test_an_object_of_nulls_has_a_second_reading():
