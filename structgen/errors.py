@@ -38,6 +38,10 @@ class EmptyRow(RowError):
     """A row that gives the model nothing to read. It is no failure, and counts in no figure."""
 
 
+class TooLong(RowError):
+    """A prompt that is longer than the model or a limit takes. The row may still be read by passages."""
+
+
 class StorageError(StructgenError):
     """The store or an output file cannot be read or written."""
 

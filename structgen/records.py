@@ -9,6 +9,15 @@ Status = Literal["valid", "invalid", "truncated", "error"]
 Kind = Literal["text", "integer", "number", "decimal", "boolean", "json"]
 
 
+class Evidence(TypedDict):
+    """A stretch of an input cell. Offsets count the cell's characters."""
+
+    column: str
+    start: int
+    end: int
+    page: int | None
+
+
 class Record(TypedDict):
     """One finished row: a line of `.jsonl`."""
 
@@ -26,6 +35,10 @@ class Record(TypedDict):
     item_confidence: NotRequired[dict[str, list[dict[str, float | None]]]]
     # For each field, "model" or "classifier". Present where solved rows were learnt from.
     settled_by: NotRequired[dict[str, str]]
+    # Where each quoted or converted value of the model's stands, by its path, such as "total" or "items.0.price".
+    evidence: NotRequired[dict[str, Evidence]]
+    passages: NotRequired[dict[str, list[Evidence]]]  # what was read, for each field that saw only part of a cell
+    likeliest: NotRequired[dict[str, list[Any]]]  # for a field with a long list of choices, the best first
     skipped: NotRequired[bool]  # the cells that the prompt reads are empty, so the row counts in no figure
     # These four are present once the user has checked a cell of the row.
     checked: NotRequired[bool]

@@ -66,7 +66,8 @@ def _compile(model: type[BaseModel]) -> tuple[Part, Constraint]:
 @lru_cache(maxsize=256)
 def _narrowed(model: type[BaseModel], choices: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]) -> Constraint:
     part = _compile(model)[0]
-    node = narrow(part, {answer_path(model, path): texts for path, texts in choices})
+    held = {answer_path(model, path): texts for path, texts in choices}
+    node = narrow(part, held)
     if node is NOTHING:
         raise SchemaError(f"Model {model.__name__} allows none of the values that its fields were narrowed to.")
-    return Constraint(Part(node, part.notes), model.__name__, model)
+    return Constraint(Part(node, part.notes), model.__name__, model, tuple(held.items()))

@@ -28,7 +28,7 @@ def union(parts: Iterable[Part]) -> Part:
     notes = []
     for branch in branches:
         for note in branch.notes:
-            if note.kind == "quote":
+            if note.slot:
                 others = [part.node for part in branches if note[:3] not in (other[:3] for other in part.notes)]
                 if (rest := alt(*(node for node in others if node is not NULL.node))) is not NOTHING:
                     note = note._replace(unless=(*note.unless, (len(note.path), rest)))

@@ -21,7 +21,8 @@ class Grammar(_Regexes):
 
     tree: Callable[[], Node]
     schema: Callable[[], dict[str, Any]] | None = None  # gives the JSON Schema; None for plain text
-    quotes: tuple[str, ...] = ()  # the quoted fields; with any, this grammar was made for one row
+    per_row: bool = False  # whether it was made for one row
+    quotes: tuple[str, ...] = ()  # the fields that quote text, which `schema` cannot enforce
 
     @cached_property
     def gbnf(self) -> str:

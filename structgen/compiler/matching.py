@@ -3,7 +3,7 @@
 from bisect import bisect
 from math import inf
 
-from structgen.compiler.tree import Alt, Chars, Counted, Node, Repeat, Seq, Text, children, walk
+from structgen.compiler.tree import Alt, Chars, Counted, Node, Repeat, Seq, Slot, Text, children, walk
 
 
 def matches(root: Node, text: str) -> bool:
@@ -78,6 +78,8 @@ def all_texts(root: Node, limit: int) -> list[str] | None:
                 found = [text for option in node.options for text in texts(option)]
             case Seq():
                 found = joined(node.items)
+            case Slot() if not node.column:
+                found = texts(node.default)
             case Repeat() if node.most is not None and node.most <= 8:
                 found = [text for count in range(node.least, node.most + 1) for text in joined((node.item,) * count)]
             case _:

@@ -17,17 +17,20 @@ from structgen.compiler.backtracking import refuse_slow
 from structgen.compiler.containers import BOOLEAN, NEVER, NULL
 from structgen.compiler.functions import Schema, converts, fraction_string, known_type, own_name, rule_of, with_rule
 from structgen.compiler.limits import MAX_STEPS, RECURSION
-from structgen.compiler.part import Note, Part, Refusal, TooLarge, Unsatisfiable, shown
+from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable, shown
+from structgen.compiler.slots import quoted_value, written_or_worked_out
 from structgen.compiler.strings import string
-from structgen.compiler.tree import NOTHING, Slot, seq
+from structgen.compiler.tree import NOTHING, seq
 from structgen.errors import SchemaError
 from structgen.schema.answers import answer_key
+from structgen.schema.quote import quoted_column
 
 _BOUNDS = ("ge", "gt", "le", "lt")
 _LISTS = ("list", "deque", "generator")
 _SETS = ("set", "frozenset")
 _DICTS = ("dict", "frozendict", "ordered-dict", "counter")
 _TEMPORAL = {"date": date, "time": time, "datetime": datetime, "timedelta": timedelta}
+_SLOTS = {"int": "integer", "float": "number"} | {kind: kind for kind in ("decimal", "date", "time", "datetime")}
 _ROOMY = 30_000  # more than three levels of recursion are kept only in a regex of at most this size
 
 
@@ -105,7 +108,7 @@ class _Walker:
                 return _choices(schema, place)
             case "missing-sentinel":
                 return NEVER
-        return _scalar(schema, place)
+        return _from_row(_scalar(schema, place), schema, place)
 
     def reference(self, ref: str, place: _Place) -> Part:
         if self.open[ref] >= self.levels:
@@ -296,10 +299,20 @@ def _string(schema: Schema, config: Schema) -> Part:
     if python and pattern is not None:
         refuse_slow(pattern)
     part = string(least, most, pattern, "python" if python else "rust", bool(strip), ascii_only)
-    if (column := schema.get("metadata", {}).get("structgen_quote")) is None:
+    if (column := quoted_column(schema)) is None:
         return part
-    slot = Slot(part.node.size, part.node.depth, part.node, column, least or 0, most, pattern is not None or ascii_only)
-    return Part(slot, (*part.notes, Note("quote", column)))
+    return quoted_value(part, "text", column, least or 0, most, pattern is not None or ascii_only)
+
+
+def _from_row(part: Part, schema: Schema, place: _Place) -> Part:
+    if (kind := _SLOTS.get(schema["type"])) is None:
+        return part
+    if (column := quoted_column(schema)) is not None:
+        if place.key:
+            raise Refusal("a dict's keys can be quoted only as str. Use str, or a list of models.")
+        return quoted_value(part, kind, column)
+    ruled = bool(schema.keys() & {*_BOUNDS, "now_op", "tz_constraint"})
+    return written_or_worked_out(part, kind, ruled) if kind in _TEMPORAL and not place.key else part
 
 
 def _temporal(schema: Schema) -> Part:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from structgen.compiler.limits import MAX_DEPTH, MAX_SIZE
-from structgen.compiler.tree import Node
+from structgen.compiler.tree import Node, Slot
 from structgen.errors import SchemaError
 
 # A step into a JSON value: an object's key, an array's index, or one of these two.
@@ -28,26 +28,35 @@ class TooLarge(Refusal):
 
 
 class Note(NamedTuple):
-    """What the regex leaves open at `path`. By `kind`, `text` is the rule, the cap's wording or the quoted column."""
+    """What the regex leaves open at `path`. By `kind`, `text` is the rule, the cap's wording or the quoted column.
 
-    kind: Literal["rule", "cap", "quote"]
+    "written" is a plain date or time, which the model may give as the row writes it.
+    """
+
+    kind: Literal["rule", "cap", "quote", "written"]
     text: str
     path: Path = ()
     reached: Callable[[Any], bool] | None = None  # caps only; it may be given any JSON value
-    # Quotes only. A value need not be a quote if it fits another branch of a union around the quote.
-    # For each such union: how many steps above the quote it lies, and the regex of its other branches.
+    slot: Slot | None = None  # for the last two kinds
+    # A value is not the slot's if it fits another branch of a union around the slot.
+    # For each such union: how many steps above the slot it lies, and the regex of its other branches.
     unless: tuple[tuple[int, Node], ...] = ()
 
     @property
     def field(self) -> str:
         return ".".join(step for step in self.path if isinstance(step, str))
 
-    def places(self, value: Any) -> Iterable[tuple[Any, ...]]:
-        """For each place in the value at this note's path: the values from the root down to it."""
-        trails = [(value,)]
+    def trails(self, value: Any) -> list[tuple[Path, tuple[Any, ...]]]:
+        """For each place in the value at this note's path: its own path, and the values from the root down to it."""
+        trails: list[tuple[Path, tuple[Any, ...]]] = [((), (value,))]
         for step in self.path:
-            trails = [(*trail, inner) for trail in trails for inner in _step(trail[-1], step)]
+            trails = [
+                ((*path, key), (*trail, inner)) for path, trail in trails for key, inner in _step(trail[-1], step)
+            ]
         return trails
+
+    def places(self, value: Any) -> Iterable[tuple[Any, ...]]:
+        return (trail for _, trail in self.trails(value))
 
 
 class Fields(NamedTuple):
@@ -93,11 +102,11 @@ def shown(value: Any) -> str:
     return written if len(written) <= 80 else written[:79] + "…"
 
 
-def _step(value: Any, step: str | int) -> Iterable[Any]:
+def _step(value: Any, step: str | int) -> Iterable[tuple[str | int, Any]]:
     if isinstance(value, dict):
         if isinstance(step, str):
-            return (value[step],) if step in value else ()
-        return value.values() if step == EACH else value if step == KEYS else ()
+            return ((step, value[step]),) if step in value else ()
+        return value.items() if step == EACH else ((KEYS, key) for key in value) if step == KEYS else ()
     if isinstance(value, list) and isinstance(step, int) and step != KEYS:
-        return value if step == EACH else value[step : step + 1]
+        return enumerate(value) if step == EACH else enumerate(value[step : step + 1], step)
     return ()

@@ -61,13 +61,14 @@ class Counted(Node):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Slot(Node):
-    """A JSON string that a row may replace with the spans of its cell in `column`. Left alone, it is `default`."""
+    """A JSON value that a row may replace with what its text offers. Left alone, it is `default`."""
 
     default: Node
-    column: str
+    kind: str  # "text", "date", "time", "datetime", "decimal", "number" or "integer"
+    column: str = ""  # the cell that it must be quoted from, if any
     least: int = 0
     most: int | None = None
-    ruled: bool = False  # the string has rules other than its length
+    ruled: bool = False  # it has rules other than its length
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -87,6 +87,22 @@ def answer_path(model: type[BaseModel], path: tuple[str, ...]) -> tuple[str | in
     return tuple(steps)
 
 
+def output_path(model: type[BaseModel], path: tuple[str | int, ...]) -> tuple[str | int, ...]:
+    """Where the output has the value that the model writes at this path."""
+    kind, steps = _root(model), list[str | int]()
+    while path:
+        branches = list(kind.branches())
+        fields = ((key, *field) for branch in branches for key, field in branch.fields().items())
+        if found := next((field for field in fields if tuple(field[1]) == path[: len(field[1])]), None):
+            key, written, kind = found
+            steps, path = [*steps, key], path[len(written) :]
+        else:
+            held = (one.inner(one.schema.get("items_schema") or one.schema.get("values_schema")) for one in branches)
+            kind = next((one for one in held if isinstance(one.schema, dict)), kind.inner(None))
+            steps, path = [*steps, path[0]], path[1:]
+    return tuple(steps)
+
+
 def answer_key(name: str, field: Schema, config: Schema) -> list[str | int]:
     """Where the field stands in its object: under the first of its aliases with the shortest path."""
     alias = field.get("validation_alias") if config.get("validate_by_alias", True) else None

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from structgen.records import Kind, OutputField
+from structgen.schema.marks import PLACES, QUOTE, as_shown, with_marks_on_values
+from structgen.schema.quote import quoted_column
 
 _KINDS: dict[Any, Kind] = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
@@ -19,7 +21,12 @@ class _Generator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
 
     def decimal_schema(self, schema: Any) -> dict[str, Any]:
-        return {"type": "number", "format": "decimal"}
+        places = schema.get("decimal_places") if self.mode == "serialization" else None
+        return {"type": "number", "format": "decimal"} | ({} if places is None else {PLACES: places})
+
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        made = super().generate_inner(schema)
+        return made | {QUOTE: column} if (column := quoted_column(schema)) else made
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
         return {}
@@ -32,7 +39,14 @@ class _Generator(GenerateJsonSchema):
 
 
 def json_schema(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> dict[str, Any]:
-    return model.model_json_schema(mode=mode, schema_generator=_Generator)
+    """What the model is shown or, for "serialization", the output's schema, which keeps its quotes."""
+    schema = marked_schema(model, mode)
+    return as_shown(schema) if mode == "validation" else schema
+
+
+def marked_schema(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> dict[str, Any]:
+    schema: dict[str, Any] = with_marks_on_values(model.model_json_schema(mode=mode, schema_generator=_Generator))
+    return schema
 
 
 def output_fields(model: type[BaseModel] | None) -> list[OutputField]:
@@ -59,10 +73,33 @@ def _spread(top: Any, root: dict[str, Any], list_items: bool) -> list[OutputFiel
             is_list = list_items and _types(only) - {"null"} == {"array"} and "prefixItems" not in only
             items = tuple(_spread(only.get("items"), root, list_items=False)) if is_list else ()
             spelling = "set" if only.get("uniqueItems") else str(only.get("format", ""))
-            fields.append(OutputField(path, _kind(options), nullable, _choices(options), spelling, items))
+            field = OutputField(path, _kind(options), nullable, _choices(options), spelling, items)
+            fields.append(field._replace(quote=only.get(QUOTE, ""), places=only.get(PLACES)))
 
     add(top, (), (), False)
     return fields
+
+
+def wording(root: dict[str, Any], path: tuple[str | int, ...]) -> dict[str, list[str]]:
+    """The "names", "descriptions" and "choices" of the value at this path of the output, and of all that it holds."""
+    found: dict[str, list[str]] = {"names": [step for step in path if isinstance(step, str)][-1:]}
+    found |= {"descriptions": [], "choices": []}
+    pending, seen = [root], set()
+    for step in path:
+        options = [option for schema in pending for option in alternatives(schema, root)]
+        pending = [
+            one.get("items") if isinstance(step, int) else one.get("properties", {}).get(step) for one in options
+        ]
+    while pending:
+        outer = pending.pop()
+        for schema in (outer, *alternatives(outer, root)):
+            if isinstance(schema, dict) and schema and id(schema) not in seen:
+                seen.add(id(schema))
+                found["names"] += schema.get("properties", ())
+                found["descriptions"].append(str(schema.get("description", "")))
+                found["choices"] += (value for value in schema.get("enum", ()) if isinstance(value, str))
+                pending += [*schema.get("properties", {}).values(), schema.get("items")]
+    return found
 
 
 def alternatives(schema: Any, root: Any) -> Iterator[dict[str, Any]]:

@@ -55,7 +55,4 @@ def read_documents(
 
     table = Table(["file", "text"], rows, source.notes)
     table.files = [Path(path) for path in dict.fromkeys(file.path for file in files)]
-    table.page_starts = {
-        row: [start for start, _ in o["pages"]] for row, (*_, o) in enumerate(spool) if o and o["pages"]
-    }
     return table

@@ -7,6 +7,7 @@ from structgen.errors import InputError
 from structgen.records import InputRow, Origin, column_key
 from structgen.settings import Limits, load_settings
 from structgen.tables.header import unused_name
+from structgen.tables.hidden import follow_rows
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
 from structgen.values import split_text
@@ -22,24 +23,25 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
     column = named[0]
     source = Source("The split text", limits or load_settings().limits)
     taken = set(map(column_key, table.columns))
-    added = [unused_name(name, taken) for name in (["part", "page"] if table.page_starts else ["part"])]
-    place = table.columns.index(column)
-    columns = [*table.columns[:place], *added, *table.columns[place:]]
+    part_column, page_column = (unused_name(name, taken) for name in ("part", "page"))
 
-    spool = Spool()
+    spool, has_pages = Spool(), False
     origins: list[int] = []  # for each part, the row that it comes from
     for row, (cells, shown, fault, origin) in enumerate(table.input_rows()):
-        text, pages = cells[column], table.page_starts.get(row)
-        parts = []
+        text, parts = cells[column], []
         for number, (start, part) in enumerate(split_text(text, words) if isinstance(text, str) else [(0, text)], 1):
             source.check_rows(len(origins) + number)
-            page = bisect_right(pages, start + len(part) - len(part.lstrip())) if pages else None
-            own = origin
-            if origin and origin["column"] == column:
-                own = _origin_of_part(origin, start, start + len(part or ""))
-            parts.append([{column: part, **dict(zip(added, (number, page), strict=False))}, own])
+            own, page = origin, None
+            if origin and origin["column"] == column and isinstance(part, str):
+                own = _origin_of_part(origin, start, start + len(part))
+                first_word = len(part) - len(part.lstrip())
+                page = next((page for at, page in reversed(own["pages"]) if at <= first_word), None)
+                has_pages = has_pages or bool(origin["pages"])
+            parts.append([{column: part, part_column: number, page_column: page}, own])
         spool.append([cells | {column: None}, shown, fault, parts])
         origins += [row] * len(parts)
+    place = table.columns.index(column)
+    columns = [*table.columns[:place], part_column, *[page_column] * has_pages, *table.columns[place:]]
 
     def rows() -> Iterator[InputRow]:
         for cells, shown, fault, parts in spool:
@@ -47,7 +49,7 @@ def split_table(table: Table, words: int, limits: Limits | None = None) -> Table
                 yield InputRow({name: part.get(name, cells.get(name)) for name in columns}, shown, fault, origin)
 
     result = table.with_rows(columns, rows)
-    result.one_shot, result.page_starts = False, {}
+    result.one_shot, result.types = False, follow_rows(table.types, origins)
     result.index = None if table.index is None else table.index.take(origins)
     return result
 

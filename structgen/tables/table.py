@@ -39,7 +39,6 @@ class Table:
         self.sheets: list[str] = []
         self.sheet: str | None = None
         self.header_row: int | None = None
-        self.page_starts: dict[int, list[int]] = {}  # by row, where in its text each page of a PDF starts
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:

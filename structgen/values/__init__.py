@@ -6,6 +6,7 @@ from structgen.values.dates import (
     date_orders,
     find_dates,
     find_datetimes,
+    in_order,
     read_date,
     read_datetime,
     settle_order,
@@ -14,6 +15,7 @@ from structgen.values.found import Found
 from structgen.values.numbers import find_numbers, read_number
 from structgen.values.parts import count_words, split_text
 from structgen.values.times import find_times, read_time
+from structgen.values.words import stems
 
 __all__ = [
     "AmbiguousDate",
@@ -25,10 +27,12 @@ __all__ = [
     "find_datetimes",
     "find_numbers",
     "find_times",
+    "in_order",
     "read_date",
     "read_datetime",
     "read_number",
     "read_time",
     "settle_order",
     "split_text",
+    "stems",
 ]

@@ -93,8 +93,9 @@ def _amount(text: str, start: int, end: int, readings: dict[str, Decimal], mark:
     elif not is_whole and (minus := pattern(_MINUS_AFTER).match(text, end)):
         end, negative = minus.end(), True
 
-    mark = mark or ("," if sign and currencies()[sign] else ".")
-    values = [readings[one] for one in sorted(readings, key=lambda one: one != mark)]
+    likely = "," if sign and currencies()[sign] else "."
+    marks = [mark] if mark and mark in readings else sorted(readings, key=lambda one: one != likely)
+    values = [readings[one] for one in marks]
     values = [Decimal(format(value.scaleb(power), "f")) if power else value for value in dict.fromkeys(values)]
     if negative:
         values = [value.copy_negate() if value else value for value in values]

@@ -147,9 +147,9 @@ def test_the_marker_reaches_the_str_and_changes_no_validation(annotation):
         adapter.validate_python("abcd")
 
 
-@pytest.mark.parametrize("kind", [int, list[str], str | int])
-def test_the_marker_is_for_text_only(kind):
-    with pytest.raises(SchemaError, match="str only"):
+@pytest.mark.parametrize("kind", [bool, list[bool], dict[str, str], str | int])
+def test_the_marker_is_only_for_what_a_text_can_hold(kind):
+    with pytest.raises(SchemaError, match="applies to str, date"):
         TypeAdapter(Annotated[kind, Quote("text")])
 
 

@@ -18,6 +18,7 @@ from structgen.compiler.json_schema.shapes import (
 )
 from structgen.schema.json_document import Subschema
 from structgen.schema.json_formats import FORMATS
+from structgen.schema.marks import QUOTE
 
 _OPPOSITES = {"minimum": "exclusiveMaximum", "maximum": "exclusiveMinimum"}
 _OPPOSITES |= {opposite: name for name, opposite in _OPPOSITES.items()}
@@ -27,7 +28,8 @@ _AS_THEY_ARE = (*(side + what for side in ("min", "max") for what in _COUNTS), "
 
 def plain_shape(schema: Subschema) -> Shape:
     """Every keyword but those that combine schemas for the same value."""
-    return Shape(_types(schema.keywords), tuple(_rules(schema.keywords)))
+    quote = [("quote", schema.raw[QUOTE])] if QUOTE in schema.raw else []
+    return Shape(_types(schema.keywords), (*_rules(schema.keywords), *quote))
 
 
 def broken(shape: Shape) -> Iterator[Shape]:
@@ -61,7 +63,7 @@ def broken(shape: Shape) -> Iterator[Shape]:
             yield only("array" if name == "contains" else "object", unchecked=f"not {name}")
         elif name == "pattern":
             yield only("string", notPattern=value)
-        else:
+        elif name != "quote":
             yield only(named_types(KIND_OF_RULE[name]), unchecked=f"not {describe(name, value)}")
 
 

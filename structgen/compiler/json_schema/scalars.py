@@ -15,6 +15,7 @@ from structgen.compiler.json_schema.shapes import Shape, only
 from structgen.compiler.limits import ITEMS
 from structgen.compiler.matching import all_texts, lengths
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable
+from structgen.compiler.slots import quoted_value, written_or_worked_out
 from structgen.compiler.strings import quoted, string
 from structgen.compiler.tree import ALL, alt, chars, invert, repeat, seq
 from structgen.schema.json_drafts import exact
@@ -75,6 +76,21 @@ def build_number(shape: Shape, excluded: list[Any]) -> Part:
                 raise
     rules = [EXCLUDED] * bool(excluded and not gaps) + ["not an integer"] * ("integer" not in shape.types)
     return containers.union(parts).checked(*rules)
+
+
+def from_row(part: Part, kind: str, shape: Shape) -> Part:
+    """With a slot, if the value is quoted or a date. A time has none of its own, as the format asks for a zone."""
+    column, formats = next(iter(shape.all("quote")), None), shape.all("format")
+    if column is None or kind == "null":
+        is_date = kind == "string" and formats == ["date"]
+        return written_or_worked_out(part, "date", bool(shape.all("pattern", "excluded"))) if is_date else part
+    if kind == "number":
+        return quoted_value(part, "number" if "fraction" in shape.types else "integer", column)
+    if kind != "string":
+        raise Refusal('"x-quote" applies to strings and numbers, and to arrays of them. Move it to such a value.')
+    if temporal_kind := next((name.replace("-", "") for name in formats if name in ("date", "time", "date-time")), ""):
+        return quoted_value(part, temporal_kind, column)
+    return quoted_value(part, "text", column, *shape.count("Length"), bool(shape.all("pattern", "format", "excluded")))
 
 
 def _plain(number: Fraction | None) -> Any:

@@ -70,6 +70,7 @@ class Shape:
     notItems, notMembers    the same, derived from a negation, so they declare nothing
     unevaluatedItems, unevaluatedProperties    the same again; stricter than the keyword, so they prove nothing
     present                 optional keys that we always write, to tell the branches of a oneOf apart; proves nothing
+    quote                   the column that the value is copied from
     unchecked               a keyword that these rules leave out
 
     A shape with `enum` or `unchecked` may allow more than its schema does. No other shape does.

@@ -10,13 +10,14 @@ from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
 from structgen.compiler.json_schema.arrays_objects import build_array, build_object
 from structgen.compiler.json_schema.logic import MAX_SHAPES, Logic
-from structgen.compiler.json_schema.scalars import EXCLUDED, build_number, build_string
+from structgen.compiler.json_schema.scalars import EXCLUDED, build_number, build_string, from_row
 from structgen.compiler.json_schema.shapes import KIND_OF_RULE, NUMBERS, TYPES, Shape, Term, type_of
 from structgen.compiler.limits import ANY_DEPTH, RECURSION
 from structgen.compiler.part import Part, Refusal, TooLarge, Unsatisfiable
 from structgen.compiler.tree import NOTHING
 from structgen.errors import SchemaError
 from structgen.schema.json_document import Document
+from structgen.schema.marks import with_marks_on_values
 
 _MAX_STEPS = 8_000
 _ROOMY = 30_000  # past this size, deeper caps are not worth the time that the engines take to compile them
@@ -27,7 +28,7 @@ _WORDS = {"items are unique": "uniqueItems", "multiple_of=": "multipleOf: ", "pa
 
 
 def compile_json_schema(schema: Any) -> Part:
-    document = Document(schema)
+    document = Document(with_marks_on_values(schema))
     try:
         try:
             part = _compile(document, lenient=False)
@@ -184,7 +185,7 @@ class Walker:
             part = containers.constants(v for v in ([None] if kind == "null" else [True, False]) if v not in excluded)
         if part.node is NOTHING:
             raise Unsatisfiable(f"no {kind} meets all of its keywords. Loosen one of them.")
-        return part
+        return from_row(part, kind, shape)
 
     def _collection(self, kind: str, shape: Shape) -> Part:
         rules = {id(value) for name, value in shape.rules if name in _NESTING and KIND_OF_RULE[name] == kind}

@@ -24,6 +24,7 @@ class Flight:
     tries: int = 0
     repeats: int = 0  # how many of the tries gave a value that another row has
     outcome: Outcome | None = None
+    too_long: bool = False  # whether its prompt left the model no room
 
 
 @dataclass(slots=True)

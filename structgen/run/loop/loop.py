@@ -6,9 +6,10 @@ from copy import deepcopy
 from itertools import islice
 
 from structgen.engines.base import Engine
-from structgen.errors import EmptyRow, RowError
+from structgen.errors import EmptyRow, RowError, TooLong
 from structgen.job import Job
 from structgen.job.outcome import Outcome, as_outcome, assemble, judge, revalidate
+from structgen.job.passages import Passages
 from structgen.job.plan import Plan, Step
 from structgen.job.planner import SPLIT_HINT, Planner
 from structgen.records import InputRow, Record
@@ -21,13 +22,14 @@ from structgen.store import Journal
 from structgen.tables import Table
 
 _PLANNED_AT_ONCE = 32
+_ROOM_FOR_AN_ANSWER = 256  # tokens
 
 
 def run(
     job: Job, table: Table, engine: Engine, journal: Journal, cancel: threading.Event, steps: Sequence[Step] = ()
 ) -> Generator[Record, None, None]:
     """Yield a record for each row and sample, in input order. Each is in the journal before it is yielded."""
-    loop = _Loop(job, engine, journal)
+    loop = _Loop(job, table, engine, journal)
     places = loop.planned(table.input_rows(), steps)
     try:
         while not (cancel.is_set() or journal.stop_requested()):
@@ -39,8 +41,9 @@ def run(
 
 
 class _Loop:
-    def __init__(self, job: Job, engine: Engine, journal: Journal) -> None:
-        self._job, self._planner, self._engine, self._journal = job, Planner(job), engine, journal
+    def __init__(self, job: Job, table: Table, engine: Engine, journal: Journal) -> None:
+        self._job, self._planner, self._engine, self._journal = job, Planner(job, table), engine, journal
+        self._passages = Passages(job)
         self._window, self._flights, self._reuse = Window(engine.window), Flights(engine), Reuse(job.schema, journal)
         self._unique = Unique(job.unique, journal.kept()) if job.unique else None
 
@@ -73,9 +76,15 @@ class _Loop:
                 flight.outcome = flight.outcome or self._refused(flight, result)
             else:
                 flight.outcome = judge(self._job.schema, row.plan, flight.planned, flight.request, result)
+                if flight.outcome.status == "truncated" and result.finish == "length":
+                    flight.too_long = self._has_less_room(flight, _ROOM_FOR_AN_ANSWER)
                 if result.finish != "stop":  # A stop string ends the answer where the user asked it to.
                     self._retry(row, flight)
-            if not row.waiting:
+            if row.waiting:
+                continue
+            if any(one.too_long and one.outcome and one.outcome.status != "valid" for one in row.flights):
+                self._ask(row, self._assembled(row))
+            else:
                 self._answered(row)
         self._journal.commit()
         for record in self._window.ready():
@@ -112,23 +121,36 @@ class _Loop:
         if outcome := self._reuse.known(key, plan):
             self._finish(place, outcome, key)
         elif not self._reuse.join(key, place):
-            try:
-                requests = [self._planner.request(plan, planned) for planned in plan.requests]
-            except RowError as error:
-                self._finish(place, Outcome("error", "", str(error)))
-                return
-            flights = [Flight(planned, first, first) for planned, first in zip(plan.requests, requests, strict=True)]
-            row = OpenRow(plan, key, [place], flights)
+            row = OpenRow(plan, key, [place], [])
             self._reuse.started(row)
-            for flight in flights:
-                self._flights.send(row, flight, flight.first)
-            if not flights:
-                self._answered(row)
+            self._ask(row)
+
+    def _ask(self, row: OpenRow, too_long: Outcome | None = None) -> None:
+        """Send the plan's requests. After a prompt that was too long, shorter ones, or else end with that outcome."""
+        plan = row.plan
+        try:
+            if not too_long:
+                self._passages.begin(plan)
+            elif not self._passages.shorten(plan):
+                return self._end(row, too_long)
+            requests = [self._planner.request(plan, planned) for planned in plan.requests]
+        except RowError as error:
+            failed = Outcome("error", "", str(error), warnings=tuple(plan.warnings))
+            return self._ask(row, failed) if isinstance(error, TooLong) else self._end(row, failed)
+        row.flights = [Flight(planned, first, first) for planned, first in zip(plan.requests, requests, strict=True)]
+        for flight in row.flights:
+            self._flights.send(row, flight, flight.first)
+        if not row.flights:
+            self._answered(row)
 
     def _refused(self, flight: Flight, error: RowError) -> Outcome:
+        flight.too_long = isinstance(error, TooLong) or self._has_less_room(flight, 1)
+        return Outcome("error", "", f"{error} {SPLIT_HINT}" if flight.too_long else str(error))
+
+    def _has_less_room(self, flight: Flight, tokens: int) -> bool:
         prompt = flight.request.prompt
         left = self._engine.tokens_left(prompt) if prompt.text.strip() else None
-        return Outcome("error", "", f"{error} {SPLIT_HINT}" if left is not None and left <= 0 else str(error))
+        return left is not None and left < tokens
 
     def _retry(self, row: OpenRow, flight: Flight, outcome: Outcome | None = None) -> None:
         if request := retries.after_failure(self._job, flight, outcome or flight.outcome, self._journal.round):

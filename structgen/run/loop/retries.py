@@ -19,7 +19,7 @@ def after_failure(job: Job, flight: Flight, outcome: Outcome | None, round_: int
     """A changed request that may do better, or None. `round_` counts the run's retries of its failed rows."""
     first, last = flight.first, flight.request
     # Free text that ran to its limit is what the user asked for.
-    if outcome is None or outcome.status == "valid" or last.grammar is None:
+    if outcome is None or outcome.status == "valid" or outcome.final or last.grammar is None:
         return None
     if flight.tries - flight.repeats > job.retries:
         return None
