@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from structgen.records import column_key
+from structgen.records import Row, column_key, digest
 
 Types = Mapping[str, Mapping[str, str]]
 
@@ -40,17 +40,29 @@ def follow_rows(types: Types, origins: Iterable[int]) -> dict[str, Any]:
     return with_hidden(types, (), bytes(map(rows.__getitem__, origins)) if rows else b"")
 
 
-def hidden_attrs(types: Types) -> dict[str, Any]:
-    """What a DataFrame has to carry in its `attrs`, which pandas keeps through filters and sorts."""
-    columns, rows = hidden_columns(types), types.get(_ROWS)
-    return {_ATTRIBUTE: {"columns": columns, "rows": rows}} if columns or rows else {}
+def hidden_attrs(types: Types, rows: Iterable[Row] = ()) -> dict[str, Any]:
+    """What a DataFrame of these rows has to carry in its `attrs`, which pandas keeps through filters and sorts.
+
+    Rows are known by their cells, since an index is often reset. One with a visible twin hides nothing.
+    """
+    names: list[str] = []
+    keys: tuple[set[str], set[str]] = set(), set()
+    for is_hidden, row in zip(hidden_rows(types), rows, strict=False):
+        names = names or list(row)
+        keys[is_hidden].add(_row_key(row, names))
+    hidden = {"columns": hidden_columns(types), "keyed_by": names, "rows": " ".join(keys[1] - keys[0])}
+    return {_ATTRIBUTE: hidden} if hidden["columns"] or hidden["rows"] else {}
 
 
-def hidden_in_frame(types: Types, frame: Any) -> dict[str, Any]:
-    """The types of a table made of a DataFrame. Its index says which rows of the sheet it still has."""
-    hidden = frame.attrs.get(_ATTRIBUTE) or {"columns": (), "rows": None}
-    rows = hidden_rows({_ROWS: hidden["rows"]}) if hidden["rows"] else b""
-    kept = (
-        bytes(type(label) is int and 0 <= label < len(rows) and rows[label] for label in frame.index) if rows else b""
-    )
-    return with_hidden(types, [name for name in hidden["columns"] if name in frame.columns], kept)
+def hidden_in_frame(types: Types, rows: Iterable[Row], attrs: Mapping[str, Any]) -> Types:
+    """The types of a table that was made of a DataFrame."""
+    if not (hidden := attrs.get(_ATTRIBUTE)):
+        return types
+    keys = set(hidden["rows"].split())
+    marks = bytes(_row_key(row, hidden["keyed_by"]) in keys for row in rows) if keys else b""
+    return with_hidden(types, hidden["columns"], marks)
+
+
+def _row_key(row: Row, names: list[str]) -> str:
+    # pandas makes floats of the whole numbers in a column that has both.
+    return digest([float(cell) if type(cell) is int else cell for cell in map(row.get, names)]).hex()

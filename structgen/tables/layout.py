@@ -177,7 +177,7 @@ class Layout:
         if not self._spelled:
             return record
         outputs = {key: spelled(record.get(key), self._spelled) for key in ("output", "model_output") if key in record}
-        return cast(Record, record | outputs)
+        return cast(Record, {**record, **outputs})
 
     def _row(self, record: Record, item: _Item) -> list[Any]:
         corrected = self._corrected(record, item)

@@ -45,14 +45,13 @@ def as_table(rows: Any, limits: Limits | None = None) -> Table:
 
 def _from_pandas(frame: Any, source: Source) -> Table:
     source.check_rows(len(frame))
-    given = frame
     # A named index, as after set_index or groupby, is also data. pandas cannot have its name on both.
     index = frame.index.set_names([None] * frame.index.nlevels)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(level=levels)
     table = _from_columns(frame.columns, frame.itertuples(index=False, name=None), source)
-    table.index, table.types = index, hidden_in_frame(table.types, given)
+    table.index, table.types = index, dict(hidden_in_frame(table.types, table, frame.attrs))
     return table
 
 

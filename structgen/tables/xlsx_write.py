@@ -31,6 +31,7 @@ _COUNTS_HEADER = ["field", "value", "count", "low", "high", "note"]
 _CELL_UNITS = 32_767  # in UTF-16
 _PIECE_CHARS = 16_000
 _DIGITS = 15  # Excel zeroes the rest
+_NARROWEST = 19  # column, in characters
 _MOST_PLACES = 30  # in a number format
 _DATE_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -67,8 +68,8 @@ def write_xlsx(
             for cells, marks in zip(one.rows(record), one.marks(record, doubts), strict=True):
                 sheet.add(cells, marks, layout.is_hidden(record))
     counted = _Sheet(_COUNTS_HEADER, [{}] * len(_COUNTS_HEADER), folder)
-    for cells in counts() if counts else ():
-        counted.add(escape_surrogates(list(cells)))
+    for line in counts() if counts else ():
+        counted.add(escape_surrogates(list(line)))
 
     with (
         tempfile.TemporaryDirectory(prefix=".structgen-", dir=folder) as work,
@@ -171,7 +172,11 @@ class _Workbook:
         sheet.freeze_panes(1, 0)
         for column, name in enumerate(header):
             sheet.set_column(
-                column, column, min(max(len(name) + 2, 19), 40), None, {"hidden": "hidden" in types[column]}
+                column,
+                column,
+                min(max(len(name) + 2, len(types[column].get("format", "")) + 12, _NARROWEST), 44),
+                None,
+                {"hidden": "hidden" in types[column]},
             )
             self._write_text(sheet, 0, column, name, bold=True)
         for row, (cells, marks, hidden) in enumerate(rows, 1):
@@ -228,10 +233,12 @@ def _fixed(places: int) -> str:
 
 def _without_exponent(value: float | Decimal) -> str | None:
     """A format for the numbers that Excel's General one would show as 1.23457E+12 or 2.5E-07."""
-    if not value or 1e-4 <= abs(value) < 1e11 or abs(value) >= 10**_DIGITS:
+    size = abs(float(value))
+    if not size or 1e-4 <= size < 1e11 or size >= 10**_DIGITS:
         return None
     places = decimal_places(Decimal(f"{value:.{_DIGITS}g}"))
-    return _fixed(places) if places <= _MOST_PLACES else None
+    # What is too wide for its column would show as ####.
+    return _fixed(places) if places + 2 < _NARROWEST else None
 
 
 def _is_excel_number(value: Any) -> bool:

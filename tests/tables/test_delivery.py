@@ -193,8 +193,8 @@ def test_other_formats_leave_out_a_hidden_column_that_the_job_does_not_read(staf
 
 def test_hidden_cells_are_followed_through_a_frame_and_a_split(staff):
     frame = pandas.DataFrame(list(staff))
-    frame.attrs |= hidden_attrs(staff.types)
-    _, layout = answered(table := as_table(frame[frame["name"] != "Ann"]))
+    frame.attrs |= hidden_attrs(staff.types, staff)
+    _, layout = answered(table := as_table(frame[frame["name"] != "Ann"].reset_index(drop=True)))
     assert (layout.private, hidden_rows(table.types)) == (["salary"], b"\1\0")
     assert hidden_rows(follow_rows(staff.types, [0, 1, 1, 2])) == b"\0\1\1\0"
 
