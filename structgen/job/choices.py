@@ -39,6 +39,7 @@ class Entries:
     def __init__(self, rows: list[Entry]) -> None:
         self.rows = rows
         self.names = {names[0]: names for names in ([row] if isinstance(row, str) else row for row in rows)}
+        self.values = list(self.names)
 
     def __len__(self) -> int:
         return len(self.names)

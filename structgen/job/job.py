@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from structgen.engines.base import Prompt, Turn
 from structgen.errors import InputError, LimitError, blame, check_characters
 from structgen.job.answers import AnswerSchema
+from structgen.job.choices import read_choices
 from structgen.job.counting import counted
 from structgen.job.examples import Examples
 from structgen.job.inputs import Inputs
@@ -34,14 +35,16 @@ class Job:
 
     def __init__(self, recipe: Recipe, model: type[BaseModel] | None = None, limits: Limits | None = None) -> None:
         self.limits = limits = limits or load_settings().limits
+        with blame("schema"):
+            recipe = read_choices(recipe, limits)
         self._given = recipe if model is None else replace(recipe, schema=None)
         self.system = recipe.system
         with blame("schema"):
             if self._given.schema is not None:
                 check_characters(self._given.schema, "The schema")
                 model = load_schema(self._given.schema)
-            self.model, self.schema = model, AnswerSchema(model)
-            self.fields = self.schema.fields
+            self.model, self.schema = model, AnswerSchema(model, recipe.choices)
+            self.fields, self.lists = self.schema.fields, self.schema.lists
         with blame("prompt"):
             self.template = Template(recipe.prompt)
             check_messages(recipe.prompt, recipe.system, recipe.chat, limits)
@@ -53,6 +56,12 @@ class Job:
             self.sampling = JobSampling(recipe, model is not None, limits)
         with blame("rows"):
             self.count = None if recipe.count is None else whole_number("count", recipe.count, 1, limits.max_rows)
+            if recipe.date_order not in (None, "dmy", "mdy"):
+                raise InputError(f'date_order is {recipe.date_order!r:.60}. Use "dmy" for the day first, or "mdy".')
+            if recipe.passages is not None:
+                whole_number("passages", recipe.passages, 1, 10**9)
+            if not isinstance(recipe.learn, bool):
+                raise InputError(f"learn is {recipe.learn!r:.60}. Use true or false.")
             self.unique = named_fields("unique", recipe.unique, self.fields)
         with blame("examples"):
             self.examples = Examples(recipe, self.schema, self.inputs, self.sampling.regex, limits)
@@ -63,15 +72,24 @@ class Job:
     def from_recipe(cls, recipe: Recipe, limits: Limits | None = None) -> Self:
         return cls(recipe, limits=limits)
 
+    @property
+    def from_class(self) -> bool:
+        return self.model is not None and self._given.schema is None
+
+    def amended(self, **changes: Any) -> "Job":
+        return Job(self.recipe.amended(**changes), self.model if self.from_class else None, self.limits)
+
     @cached_property
     def recipe(self) -> Recipe:
         """The job as a run keeps it. A class from Python is kept as its JSON Schema, which has no validators."""
-        schema = self._given.schema
-        if schema is None and self.model:
-            schema = json.dumps(json_schema(self.model, "serialization"), ensure_ascii=False, indent=2)
+        schema, choices = self._given.schema, self._given.choices
+        if schema is None and self.schema.model:
+            schema = json.dumps(json_schema(self.schema.model, "serialization"), ensure_ascii=False, indent=2)
+            choices = {name: entries.rows for name, entries in self.lists.items()}
         return replace(
             self._given,
             schema=schema,
+            choices=choices,
             sampling=self.sampling.as_given(),
             examples=self.examples.rows,
             retries=None if self.retries == DEFAULT_RETRIES else self.retries,
@@ -151,7 +169,7 @@ class Job:
         if not self.examples.many:
             return Prompt(self.turns, parts)
         stand_in = [(f"[A few of the {len(self.examples):,} examples, and this row's nearest]", "[Their answers]")]
-        return Prompt(tuple(opening_before_nearest(self.model, stand_in, self.system)), parts)
+        return Prompt(tuple(opening_before_nearest(self.schema.model, stand_in, self.system)), parts)
 
     def preview(self, row: Row | InputRow) -> str:
         return self.prompt_for(row).transcript
@@ -159,11 +177,12 @@ class Job:
     @property
     def _rules(self) -> Any:
         constraint = self.schema.constraint
-        return constraint and (constraint.regex, constraint.checked_after)
+        return constraint and (constraint.regex, constraint.checked_after, *(one.key for one in self.lists.values()))
 
     def _opening(self) -> tuple[Turn, ...]:
-        examples = [(example.prompt, example.answer) for example in self.examples.in_prefix]
-        turns = tuple(opening_turns(self.model, examples, self.system))
+        shown = self.examples.in_prefix
+        examples = [(one.prompt, self.schema.as_copied(one.answer, self.cells(one.row))) for one in shown]
+        turns = tuple(opening_turns(self.schema.model, examples, self.system))
         text = "".join(text for _, text in turns)
         check_size("The schema and the examples have", text, self.limits)
         check_characters(text, "The schema")
