@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Began(NamedTuple):
-    """The built-in engine's model and precision when a run began. `chosen` says that the user named no model."""
+    """A run's model when it began, and its precision on the built-in engine. `chosen`: the user named no model."""
 
     model: str
     precision: str
@@ -30,14 +30,21 @@ class Began(NamedTuple):
 
     def applied_to(self, settings: Settings) -> Settings:
         """The settings with what they leave open filled in, so that the run goes on as it began."""
+        from structgen.engines import names_server
         from structgen.engines.hardware import inspect
         from structgen.engines.plan import make_plan
+        from structgen.engines.sizing import LARGE_MODEL, SMALL_MODEL
 
-        same_model = settings.model == self.model or (settings.model is None and self.chosen)
-        built_in = settings.engine in ("auto", "local") and make_plan(inspect(), settings).engine == "local"
-        if not (same_model and built_in):
+        if not (settings.model == self.model or (settings.model is None and self.chosen)) or names_server(settings):
             return settings
-        return replace(settings, model=self.model, dtype=self.precision if settings.dtype == "auto" else settings.dtype)
+        engine = make_plan(inspect(), settings).engine
+        if engine == "local" and self.precision:
+            dtype = self.precision if settings.dtype == "auto" else settings.dtype
+            return replace(settings, model=self.model, dtype=dtype)
+        # SGLang's default model follows the memory that is free.
+        if engine == "sglang" and self.model in (LARGE_MODEL, SMALL_MODEL):
+            return replace(settings, model=self.model)
+        return settings
 
 
 def settings_of_run(settings: Settings, run: StoredRun) -> Settings:
@@ -144,7 +151,7 @@ class EngineHost:
                 self._start(self._settings)
                 self._idle = False
         engine = self._wait(cancel)
-        if engine and began and engine.precision and (engine.model, engine.precision) != began[:2]:
+        if engine and began and began.precision and engine.precision and (engine.model, engine.precision) != began[:2]:
             settings = began.applied_to(self._settings)
             if (settings.model, settings.dtype) == began[:2]:
                 with self._lock:

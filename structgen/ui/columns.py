@@ -65,7 +65,10 @@ def _distinct(rows: Iterable[Row], column: str) -> list[str]:
         if text := " ".join(cell_text(row.get(column)).split()):
             choices.setdefault(column_key(text), text)
         if len(choices) > _MAX_CHOICES:
-            raise LimitError(f'"{column}" has over {_MAX_CHOICES:,} different values. Choose a column of labels.')
+            raise LimitError(
+                f'"{column}" has over {_MAX_CHOICES:,} different values. Choose a column of labels, or make this one '
+                'text and attach the list under "Dates, long texts and lists".'
+            )
     if not choices:
         raise InputError(f'"{column}" is empty. Choose another column, or type the choices.')
     return [choices[key] for key in sorted(choices)]

@@ -10,13 +10,14 @@ from structgen.job import Job
 from structgen.job.examples import MAX_EXAMPLES
 from structgen.recipe import Recipe, read_recipe
 from structgen.recipe.gallery import gallery
-from structgen.records import Row
+from structgen.records import OutputField, Row
 from structgen.schema import load_schema
 from structgen.schema.columns import read_columns, write_columns
 from structgen.schema.fields import output_fields
 from structgen.settings import Limits
 from structgen.tables import label_results, open_table
 from structgen.ui.form import ROW_FIELDS, Form, json_lines, parse_examples
+from structgen.ui.lists import FormLists
 from structgen.ui.rows import FormRows, write_rows
 from structgen.ui.scratch import Scratch
 from structgen.ui.uploads import Counted, StillReading
@@ -34,6 +35,7 @@ class Editor:
     def __init__(self, scratch: Scratch, limits: Limits, viewer: Viewer) -> None:
         self.limits = limits
         self.rows = FormRows(scratch, limits, viewer)
+        self.lists = FormLists(scratch, limits)
         self._scratch = scratch
 
     def attached_examples(self, form: Form) -> Counted | None:
@@ -48,20 +50,25 @@ class Editor:
         return typed + list(islice(attached.table, most_attached)) if attached else typed
 
     def recipe(self, form: Form) -> Recipe:
-        return form.recipe(self.examples(form))
+        return form.recipe(self.examples(form), self.lists.for_recipe(form))
 
     def attach_examples(self, form: Form, path: object) -> tuple[dict[str, str], list[str]]:
         """The form's changes for an uploaded table that joins its examples, and the notes on how it was read."""
         table = open_table(self._scratch.find(path), self.limits)
         with suppress(InputError):  # The schema may be written after its examples are attached.
-            schema = form.schema_text()
-            table = label_results(table, output_fields(None if schema is None else load_schema(schema)))
+            table = label_results(table, _fields(form))
         examples = self.examples(form)
         known = set(map(_filled_cells, examples))
         examples += islice((row for row in table if _filled_cells(row) not in known), MAX_EXAMPLES + 1)
         if len(examples) > MAX_EXAMPLES:
             raise LimitError(f"That makes more than {MAX_EXAMPLES:,} examples. Attach a random sample of them.")
         return self.place_examples(examples, form), table.notes
+
+    def attach_list(self, form: Form, path: object) -> dict[str, str]:
+        fields = []
+        with suppress(InputError):
+            fields = _fields(form)
+        return self.lists.attach(form, path, fields)
 
     def place_examples(self, examples: list[Row], form: Form) -> dict[str, str]:
         """The form's changes that make these all of its examples."""
@@ -123,6 +130,7 @@ class Editor:
         job = self._job_without_examples(recipe)
         form = Form.from_recipe(recipe, job.sampling.entries[0].temperature)
         changes = self.place_examples(recipe.examples, Form()) | current.model_dump(include={"token", "key"})
+        changes |= self.lists.place(recipe.choices)
         if recipe.schema and _opens_as_columns(recipe.schema, current):
             changes["mode"] = "columns"
         return job, form.changed(changes | {"source": form.source or current.source})
@@ -137,6 +145,11 @@ class Editor:
     def _job_without_examples(self, recipe: Recipe) -> Job:
         """Checking thousands of examples is left to the run."""
         return Job(replace(recipe, examples=[], nearest=None), limits=self.limits)
+
+
+def _fields(form: Form) -> list[OutputField]:
+    schema = form.schema_text()
+    return output_fields(None if schema is None else load_schema(schema))
 
 
 def _opens_as_columns(source: str, current: Form) -> bool:

@@ -68,10 +68,12 @@ class FormEvents:
         self._edit(page.upload.upload, "upload", self._upload, page.upload)
         self._edit(page.remove_file.click, "upload", self._remove_files)
         self._edit(page.revision.halt, "upload", self._remove_files)
+        self._edit(page.upload_labels.upload, "upload", self._attach_labels, page.upload_labels)
+        self._edit(page.upload_list.upload, "list", self._attach_list, page.upload_list)
         self._edit(page.upload_examples.upload, "attach", self._attach, page.upload_examples)
         self._edit(page.remove_examples.click, "attach", lambda *_: Edit({"examples_file": ""}))
 
-        shown = [page.as_read, page.attached, page.columns_view, page.temperature]
+        shown = [page.as_read, page.attached, page.lists, page.columns_view, page.temperature]
         gr.on(
             [*changes, page.row_number.change, page.engine.change],
             self._check,
@@ -121,6 +123,7 @@ class FormEvents:
         return {page.notes[part]: note for part, note in notes.for_feedback(feedback, form).items()} | {
             page.as_read: notes.as_read(feedback, form),
             page.attached: notes.attached(feedback, form),
+            page.lists: notes.lists(feedback, form),
             page.columns_view: columns.menus(feedback),
             page.temperature: json.dumps({"used": feedback.temperature, "own": form.sets_temperature()}),
             page.compiled: _shown(regex or unready),
@@ -178,6 +181,12 @@ class FormEvents:
     def _remove_files(self, form: Form, *_: Any) -> Edit:
         self._editor.rows.stop_reading(form)
         return Edit(no_files(), notice=notes.offer(f"Removed {form.label()}.", "Undo", _rows_of(form)))
+
+    def _attach_labels(self, form: Form, file: Any, _: gr.Request) -> Edit:
+        return Edit(self._editor.rows.attach_labels(_path(file)))
+
+    def _attach_list(self, form: Form, file: Any, _: gr.Request) -> Edit:
+        return Edit(self._editor.attach_list(form, _path(file)))
 
     def _attach(self, form: Form, file: Any, _: gr.Request) -> Edit:
         changes, remarks = self._editor.attach_examples(form, _path(file))

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from structgen.compiler import Constraint, compile_schema
 from structgen.errors import StructgenError, check_characters
 from structgen.job import Job
+from structgen.job.choices import Entry
 from structgen.job.examples import FEW
 from structgen.job.job import DEFAULT_RETRIES
 from structgen.prompt.template import Template
@@ -31,12 +32,12 @@ from structgen.ui.wording import placed
 # What takes a faulty part out of the form, so that the parts after it are checked as well.
 _NO_EXAMPLES = {"examples": "", "examples_file": "", "nearest": ""}
 _WITHOUT: dict[str | None, dict[str, Any]] = {
-    "schema": {"mode": "text", "regex": "", "unique": ""} | _NO_EXAMPLES,
+    "schema": {"mode": "text", "regex": "", "unique": "", "choices": ""} | _NO_EXAMPLES,
     "sampling": dict.fromkeys(SLIDERS)
     | {"stop": "", "seed": "", "regex": "", "samples": 1, "retries": DEFAULT_RETRIES},
     "examples": _NO_EXAMPLES,
     "rows": {"split": ""},
-    "texts": {"passages": ""},
+    "texts": {"passages": "", "choices": ""},
     "invention": {"unique": "", "count": "1"},
 }
 
@@ -52,6 +53,7 @@ class Feedback:
     sheets: list[str] = field(default_factory=list)
     attached: Counted | None = None
     examples: list[Row] = field(default_factory=list)  # the typed ones, and the first attached
+    lists: dict[str, list[Entry]] = field(default_factory=dict)
     model: type[BaseModel] | None = None
     constraint: Constraint | None = None
     recipe: Recipe | None = None  # only if nothing is wrong
@@ -76,6 +78,8 @@ def check_form(form: Form, editor: Editor, host: EngineHost, row_number: int = 1
     with feedback.noting("examples"):
         feedback.attached = editor.attached_examples(form)
         feedback.examples = editor.examples(form, CHECKED_ROWS)
+    with feedback.noting("texts"):
+        feedback.lists = editor.lists.read(form)
     with feedback.noting("schema"):
         if (source := form.schema_text()) is not None:
             feedback.model, feedback.constraint = _compile(source)
@@ -116,7 +120,9 @@ def _check_prompt(feedback: Feedback, form: Form, rows: list[Row]) -> None:
 
 
 def _check_job(feedback: Feedback, form: Form, editor: Editor, host: EngineHost, row_number: int) -> None:
-    recipe = form.recipe(feedback.examples if form.examples or form.examples_file else [])
+    recipe = form.recipe(
+        feedback.examples if form.examples or form.examples_file else [], editor.lists.for_recipe(form)
+    )
     # The first attached examples would fit in the prompt, where all of them do not.
     learnt = recipe.examples and feedback.attached and feedback.attached.size > FEW and recipe.nearest is None
     job = Job(replace(recipe, nearest=1) if learnt else recipe, limits=editor.limits)

@@ -19,7 +19,7 @@ from structgen.tables import parse_pasted
 
 SLIDERS = {name: setting.slider for name, setting in SETTINGS.items() if setting.slider}
 # The fields that say which rows there are and how they are read.
-ROW_FIELDS = ("rows", "upload", "stored", "stored_name", "sheet", "header_row", "split")
+ROW_FIELDS = ("rows", "upload", "labels", "stored", "stored_name", "sheet", "header_row", "split")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
 
@@ -37,6 +37,7 @@ class Form(BaseModel):
     description: str = ""
     rows: str = ""
     upload: str = ""  # one path on each line
+    labels: str = ""  # a table whose columns join the uploaded documents
     stored: str = ""  # the run whose rows these are, where nothing was uploaded
     stored_name: str = ""
     sheet: str = ""
@@ -70,6 +71,7 @@ class Form(BaseModel):
     learn: bool = False
     date_order: Literal["", "dmy", "mdy"] = ""
     passages: str = ""
+    choices: str = ""  # as JSON, the path of each field's long list
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:
@@ -85,7 +87,7 @@ class Form(BaseModel):
 
     @classmethod
     def from_recipe(cls, recipe: Recipe, temperature: float) -> Self:
-        """All of the recipe but its rows and examples, which may need a file. `temperature` is its job's."""
+        """All of the recipe but its rows, examples and lists, which may need a file. `temperature` is its job's."""
         sampling = check_sampling(recipe.sampling)
         sliders: dict[str, Any] = {name: getattr(sampling, name) for name in SLIDERS}
         sliders |= {"top_k": max(sampling.top_k, 0), "temperature": temperature}
@@ -127,6 +129,9 @@ class Form(BaseModel):
         first, *others = sorted(Path(path).name for path in self.uploads()) or [self.stored_name]
         return f"{first} and {len(others):,} more" if others else first
 
+    def lists(self) -> dict[str, Any]:
+        return lists if isinstance(lists := _json(self.choices), dict) else {}
+
     def schema_text(self) -> str | None:
         if self.mode == "text":
             return None
@@ -137,7 +142,7 @@ class Form(BaseModel):
                 raise InputError("The schema is empty. Add a column, write a model in Code, or choose Plain text.")
         return self.source
 
-    def recipe(self, examples: list[Row]) -> Recipe:
+    def recipe(self, examples: list[Row], lists: Mapping[str, Any]) -> Recipe:
         schema = self.schema_text()
         with blame("sampling"):
             sampling = self._sampling()
@@ -168,6 +173,7 @@ class Form(BaseModel):
             learn=self.learn,
             date_order=self.date_order or None,
             passages=passages,
+            choices=dict(lists),
             unused_schema=self.source if schema is None else "",
         )
 

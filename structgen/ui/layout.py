@@ -91,13 +91,14 @@ class Page:
                 self.upload = _upload("Upload files", "upload-rows", file_count="multiple")
             hint = "One name on each line, or cells pasted from a spreadsheet with their header"
             self._box("rows", "Rows", lines=6, max_lines=6, placeholder=hint)
-            self._hidden("upload", "stored", "stored_name", "sheet")
+            self._hidden("upload", "labels", "stored", "stored_name", "sheet")
             self.as_read = _html("${value}", value="", elem_id="as-read")
             self._note("rows")
             _notice("upload")
             with gr.Row(elem_id="reading"):
                 self._line("header_row", "Header in row", placeholder="Automatic; 0 for none")
                 self._line("split", "Split texts, words in a part", placeholder="Do not split")
+                self.upload_labels = _upload("Attach labels", "upload-labels")
 
     def _schema(self, editor: Editor) -> None:
         # Gradio marks a server function with an attribute, which a partial function cannot take.
@@ -161,12 +162,21 @@ class Page:
             self._input("learn", gr.Checkbox, label="Learn from my checks", info=info)
 
     def _texts(self) -> None:
-        with gr.Accordion("Dates and long texts", open=False, elem_id="texts-part"):
+        with gr.Accordion("Dates, long texts and lists", open=False, elem_id="texts-part"):
             self._note("texts")
-            orders = [("As the other dates show", ""), ("9 March", "dmy"), ("September 3", "mdy")]
-            self._input("date_order", gr.Radio, choices=orders, label="09/03/2025 means")
+            info = "Automatic goes by the row's other dates, then by the table's"
+            orders = [("Automatic", ""), ("9 March", "dmy"), ("September 3", "mdy")]
+            self._input("date_order", gr.Radio, choices=orders, label="09/03/2025 means", info=info)
             info = "For each single value, the model reads the passages that match its description best"
             self._line("passages", "Words to read of a long text", info=info, placeholder="All that the model can")
+            _hint(
+                "A column of type text can take its values from a list of up to 100,000. Under a heading, the file's "
+                "first column has the values, and further ones their other names."
+            )
+            self._hidden("choices")
+            self.lists = _html("${value}", value="", elem_id="lists")
+            self.upload_list = gr.UploadButton("Attach a list of choices", size="sm", elem_id="upload-list")
+            _notice("list")
 
     def _system(self) -> None:
         with gr.Accordion("System prompt", open=False, elem_id="system-part"):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from html import escape
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from structgen.tables import Table
 from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
+from structgen.ui.lists import listable
 from structgen.ui.rows import no_files
 
 _PARTS = ("rows", "schema", "prompt", "sampling", "examples", "texts", "invention", None)
@@ -26,7 +28,7 @@ _PARTS = ("rows", "schema", "prompt", "sampling", "examples", "texts", "inventio
 _FOLDED = {
     "sampling": "Sampling",
     "examples": "Worked examples",
-    "texts": "Dates and long texts",
+    "texts": "Dates, long texts and lists",
     "invention": "Invent rows",
 }
 _MAX_CHARS = 4_000
@@ -101,14 +103,18 @@ def as_read(feedback: Feedback, form: Form) -> str:
     if not (form.label() or form.header_row or form.split or long_text or (table and table.notes)):
         return ""
     html = line(form.label(), "file" if form.upload else "file stored") if form.label() else ""
+    if form.labels:
+        remove = _button("Remove them", {"labels": ""}, 'class="quiet"')
+        html += f'<div class="attachment">{line(f"Labels from {Path(form.labels).name}")}{remove}</div>'
     if len(feedback.sheets) > 1:
         chosen = table.sheet if table else form.sheet
         tabs = [
             _button(name, {"sheet": name, "header_row": ""}, f'aria-pressed="{json.dumps(name == chosen)}"')
             for name in feedback.sheets
         ]
-        html += f'<div class="sheets" role="group" aria-label="Sheet">{"".join(tabs)}</div>'
-    return f'<div class="as-read">{html}{_first_rows(table) if table else ""}</div>'
+        html += f'<div class="tabs" role="group" aria-label="Sheet">{"".join(tabs)}</div>'
+    documents = form.upload and table and any(row.origin for row in islice(table.input_rows(), 1))
+    return f'<div class="as-read{" documents" if documents else ""}">{html}{_first_rows(table) if table else ""}</div>'
 
 
 def attached(feedback: Feedback, form: Form) -> str:
@@ -117,6 +123,25 @@ def attached(feedback: Feedback, form: Form) -> str:
     table, size = feedback.attached
     facts = f"Columns: {_some(table.columns)}. The first {CHECKED_ROWS} are checked as you type, and all on Generate."
     return line(f"{_count(size, 'example')} attached", "file") + line(facts)
+
+
+def lists(feedback: Feedback, form: Form) -> str:
+    """Each attached list, with a button for each field that it could belong to."""
+    html, paths = "", form.lists()
+    for field, path in paths.items():
+        others = {name: one for name, one in paths.items() if name != field}
+        entries = feedback.lists.get(field, [])
+        first = [entry if isinstance(entry, str) else entry[0] for entry in entries[:_PREVIEW_ROWS]]
+        about = f"{_count(len(entries), 'choice')}, starting with: {'; '.join(first)}" if first else "A lost list"
+        remove = _button("Remove", {"choices": json.dumps(others)}, 'class="quiet"')
+        tabs = [
+            _button(name, {"choices": json.dumps(others | {name: path})}, f'aria-pressed="{json.dumps(name == field)}"')
+            for name in listable(output_fields(feedback.model))
+            if name not in others
+        ]
+        html += f'<div class="attachment">{line(about)}{remove}</div>'
+        html += f'<div class="tabs"><span>For the column</span>{"".join(tabs)}</div>'
+    return html
 
 
 def _rows(table: Table, size: int, count: int | None) -> str:

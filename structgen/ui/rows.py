@@ -16,7 +16,7 @@ from structgen.run.opened import Run
 from structgen.settings import Limits
 from structgen.tables import DOCUMENT_FORMATS, Table, flatten_records, list_sheets, parse_pasted, split_table
 from structgen.tables.pasted import header_of_column
-from structgen.ui.form import Form, whole_number
+from structgen.ui.form import ROW_FIELDS, Form, whole_number
 from structgen.ui.scratch import Scratch
 from structgen.ui.uploads import Counted, Uploads, count_rows
 from structgen.ui.viewer import Viewer, read_question
@@ -42,7 +42,10 @@ class FormRows:
             header_row = whole_number(form.header_row, "The header row")
             split = whole_number(form.split, "The number of words in a part")
             if form.upload:
-                table, size = self.uploads.read(self._files(form), form.sheet or None, header_row, split, patience)
+                labels = self._scratch.find(form.labels) if form.labels else None
+                table, size = self.uploads.read(
+                    self._files(form), form.sheet or None, header_row, labels=labels, split=split, patience=patience
+                )
                 return Counted(_flattened(table, _placeholders(form.prompt)), size)
             if form.stored:
                 return self._stored(form)
@@ -79,11 +82,14 @@ class FormRows:
         with suppress(InputError):
             earlier = self._files(current)
             if files and earlier and all(map(_is_document, (*files, *earlier))):
-                joined = {file.name: file for file in earlier if file.name not in {new.name for new in files}}
-                return {"upload": "\n".join(map(str, (*joined.values(), *files)))}
+                names = {file.name for file in files}
+                return {"upload": "\n".join(map(str, [*(one for one in earlier if one.name not in names), *files]))}
         self.stop_reading(current)
         kept = {"split": current.split} if files and not current.label() else {}
         return no_files() | kept | {"upload": "\n".join(map(str, files))}
+
+    def attach_labels(self, path: object) -> dict[str, str]:
+        return {"labels": str(self._scratch.find(path))}
 
     def stop_reading(self, form: Form) -> None:
         with suppress(InputError):
@@ -137,7 +143,7 @@ class FormRows:
 
 def no_files() -> dict[str, str]:
     """The form's changes that go back to the typed rows."""
-    return dict.fromkeys(("upload", "stored", "stored_name", "sheet", "header_row", "split"), "")
+    return dict.fromkeys(set(ROW_FIELDS) - {"rows"}, "")
 
 
 def write_rows(scratch: Scratch, name: str, rows: list[Row]) -> str:

@@ -11,6 +11,7 @@ _CONTROLS = {name: (slider.label, "sampling") for name, slider in SLIDERS.items(
     "unique": ("Fields that must not repeat", "invention"),
     "nearest": ("Nearest examples for each row", "examples"),
     "passages": ("Words to read of a long text", "texts"),
+    "choices": ("Long lists of choices", "texts"),
     "retries": ("Retries", "sampling"),
     "samples": ("Samples per row", "sampling"),
     "sampling_seed": ("Seed", "sampling"),

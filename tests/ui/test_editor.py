@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import threading
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,8 @@ from structgen.run.host import EngineHost
 from structgen.run.service import Options, Service
 from structgen.sampling import check_sampling
 from structgen.settings import load_settings
-from structgen.ui import columns, notes
+from structgen.tables import open_table
+from structgen.ui import columns, notes, uploads
 from structgen.ui.editor import CHECKED_ROWS, Editor
 from structgen.ui.feedback import check_form
 from structgen.ui.form import SLIDERS, Form
@@ -23,6 +25,7 @@ from structgen.ui.scratch import Scratch
 from structgen.ui.viewer import Viewer
 from structgen.ui.visitor import owner_of
 from tests.support.fake import FakeEngine
+from tests.support.jobs import until
 from tests.ui.site import character
 
 TOKEN = "a" * 32
@@ -103,6 +106,7 @@ TAUGHT = Recipe(
     learn=True,
     date_order="mdy",
     passages=600,
+    choices={"team": ["a", ["b", "B team"]]},
 )
 
 
@@ -130,7 +134,7 @@ def test_no_slider_position_is_illegal(name):
     slider = SLIDERS[name]
     for step in range(round((slider.maximum - slider.minimum) / slider.step) + 1):
         value = round(slider.minimum + step * slider.step, 2)
-        checked = check_sampling(Form(mode="text", **{name: value}).recipe([]).sampling)
+        checked = check_sampling(Form(mode="text", **{name: value}).recipe([], {}).sampling)
         assert getattr(checked, name) == (-1 if (name, value) == ("top_k", 0) else value)
 
 
@@ -317,6 +321,47 @@ def test_documents_join_documents_and_a_table_takes_their_place(editor, uploaded
         form = form.changed(editor.rows.upload([uploaded(name, text)], form))
     assert [row["text"] for row in editor.rows.read(form).table] == ["New", "Two"]
     assert form.changed(editor.rows.upload([uploaded("c.csv", "a,b\n1,2")], form)).label() == "c.csv"
+
+
+def test_files_are_read_once_with_progress_and_can_be_stopped(editor, check, shown, uploaded, monkeypatch):
+    calls, go = [], threading.Event()
+
+    def slowly(files, limits, *, progress, cancel, known, **options):
+        calls.append((cancel, known))
+        progress(1, len(files))
+        go.wait(60)
+        return open_table(files, limits, cancel=cancel, known=known, **options)
+
+    monkeypatch.setattr(uploads, "open_table", slowly)
+    monkeypatch.setattr("structgen.ui.feedback.PATIENCE_SECONDS", 0)
+    form = Form(**editor.rows.upload([uploaded("a.md", "Slow one"), uploaded("b.md", "Slow two")], Form()))
+    until(lambda: "1 of 2 files" in shown(form)["rows"])
+    assert "rows" not in check(form).errors
+    editor.rows.stop_reading(form)
+    assert [cancel.is_set() for cancel, _ in calls] == [True]
+    go.set()
+    for split in ("", "1", ""):
+        rows = editor.rows.read(form.changed({"split": split}))
+    assert (rows.size, len(calls)) == (2, 2)
+    assert [calls[1][1](row.origin["digest"])[0] for row in rows.table.input_rows()] == ["Slow one", "Slow two"]
+
+
+def test_labels_join_the_documents_and_leave_with_them(editor, uploaded):
+    form = Form(**editor.rows.upload([uploaded("a.md", "Total 5")], Form()))
+    form = form.changed(editor.rows.attach_labels(uploaded("labels.csv", "file,gold_total\na.md,5")))
+    assert list(editor.rows.read(form).table) == [{"file": "a.md", "text": "Total 5", "gold_total": "5"}]
+    assert form.changed(editor.rows.upload([uploaded("c.csv", "a,b\n1,2")], form)).labels == ""
+
+
+def test_a_list_goes_to_the_column_that_it_names_or_the_user_is_asked(editor, ready, check, uploaded):
+    text, entries = "house,also\nRavenclaw,Eagles;Blue\nSlytherin,", [["Ravenclaw", "Eagles", "Blue"], "Slytherin"]
+    form = ready()
+    named = form.changed(editor.attach_list(form, uploaded("Houses.csv", text)))
+    assert editor.recipe(named).choices == {"house": entries}
+    unnamed = form.changed(editor.attach_list(form, uploaded("list.csv", text)))
+    assert "belongs to no column" in check(unnamed).errors["texts"]
+    last_button = notes.lists(check(unnamed), unnamed).rpartition("<button")[2]
+    assert editor.recipe(unnamed.changed(offered(last_button))).choices == {"house": entries}
 
 
 def stored(editor, service, form):

@@ -30,7 +30,7 @@ ANNOTATIONS = {
     "time": "datetime.time",
 }
 # The types that can be copied from a column of the input.
-COPIED = ("text",)
+COPIED = ("text", "integer", "number", "amount", "date", "time")
 MAX_DEPTH = 5
 # A field or a class with one of these names would hide something that the source needs.
 TAKEN = {"Config", "Field", "Literal", "Annotated", "Quote", "BaseModel", "list", "datetime"}
