@@ -41,9 +41,13 @@ class Cache:
 
     def write(self, module: nn.Module, slots: Tensor, entries: Tensor) -> None:
         """Entries past the number of slots are padding."""
+        self.room(module, entries.shape[1:]).index_copy_(0, slots, entries[: len(slots)].to(self._dtype))
+
+    def room(self, module: nn.Module, shape: tuple[int, ...]) -> Tensor:
+        """A layer to write to, whose slots have this shape."""
         if module not in self._layers:
-            self._layers[module] = entries.new_empty(self._size, *entries.shape[1:], dtype=self._dtype)
-        self._layers[module].index_copy_(0, slots, entries[: len(slots)].to(self._dtype))
+            self._layers[module] = torch.empty(self._size, *shape, dtype=self._dtype, device=self.device)
+        return self._layers[module]
 
     def layer(self, module: nn.Module) -> Tensor:
         return self._layers[module]

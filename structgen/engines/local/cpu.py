@@ -6,39 +6,53 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from structgen.engines.local.attention import TorchStep
 from structgen.engines.local.cache import Cache
-from structgen.engines.local.linear import pack_all, packed
+from structgen.engines.local.choice import QUANTISED
+from structgen.engines.local.kept import KeptWeights
+from structgen.engines.local.linear import ONEDNN_LENGTH_UNIT, pack_all, packed
 from structgen.engines.local.packed import PackedRunner
+from structgen.engines.local.quantise import quantise
 from structgen.engines.local.runner import Piece, Read, places_of
 from structgen.engines.local.sampler import TOP, Drawn, sample_each
 from structgen.engines.local.step import Step
+from structgen.engines.local.unread import skip_unread_tokens
+from structgen.engines.local.widening import WideningLinear
 
 # Up to this many allowed tokens, gathering their rows of the output layer is cheaper than using all of it.
 _FEW = 256
-# oneDNN builds and keeps a kernel for each length of input, so lengths are rounded up to a multiple of this.
-_LENGTH_UNIT = 4
 
 
 class CpuRunner(PackedRunner):
-    def __init__(self, network: Any, cache_bytes: int, int8: bool = False) -> None:
-        body, head = network.get_decoder(), network.get_output_embeddings()
-        self._int8 = int8
-        # Beside int8's rounding, that of a bfloat16 cache is small.
-        cache = Cache(torch.bfloat16 if int8 else network.dtype, network.device)
-        self._step: type[Step]
-        self._whole_head: torch.nn.Module
-        if int8:
-            from structgen.engines.local.int8 import Int8Linear, KernelStep, quantise
+    # Up to about this many tokens, a step takes as long as reading the weights does.
+    spare_tokens = 8
 
-            quantise(body)
-            self._step, self._whole_head = KernelStep, Int8Linear(head)
+    def __init__(self, network: Any, cache_bytes: int, precision: str = "", kept: KeptWeights | None = None) -> None:
+        """The network is quantised if the precision is one of `QUANTISED`, and else computes in its own."""
+        body, head, kept = network.get_decoder(), network.get_output_embeddings(), kept or KeptWeights()
+        self._quantised = precision in QUANTISED
+        self._step: type[Step] = TorchStep
+        self._whole_head: nn.Module
+        self._length_unit = ONEDNN_LENGTH_UNIT
+        if precision == "int8":
+            from structgen.engines.local import int8
+
+            int8.to_int8(body, kept)
+            self._step, self._whole_head = int8.KernelStep, int8.Int8Linear(kept, "head", head)
+            self._length_unit = int8.fastest_product().length_unit
+        elif self._quantised:
+            quantise(body, partial(WideningLinear, kept))
+            self._whole_head, self._length_unit = WideningLinear(kept, "head", head), 1
         else:
             pack_all(body)
-            self._step, self._whole_head = TorchStep, packed(head)
-        super().__init__(network, cache, cache_bytes)
+            self._whole_head = packed(head)
+        self._last_parts = skip_unread_tokens(body, self._length_unit)
+        # Beside the rounding of 8 bits, that of a bfloat16 cache is small.
+        super().__init__(
+            network, Cache(torch.bfloat16 if self._quantised else network.dtype, network.device), cache_bytes
+        )
 
     def run(self, pieces: list[Piece], reads: list[Read]) -> list[Drawn]:
         states = self.feed(pieces, places_of(pieces, reads))
@@ -47,7 +61,9 @@ class CpuRunner(PackedRunner):
     def feed(self, pieces: list[Piece], places: list[int]) -> Tensor:
         """The states at these places of the packed sequence."""
         ids = self._take(pieces)
-        ids += ids[:1] * (-len(ids) % _LENGTH_UNIT)
+        ids += ids[:1] * (-len(ids) % self._length_unit)
+        for part in self._last_parts:
+            part.places = places
         return self._forward(pieces, torch.tensor([ids]), self._step(pieces, self._cache, len(ids)))[places]
 
     def logits(self, states: Tensor, allowed: list[NDArray[np.intp]]) -> list[NDArray[np.float32]]:
@@ -60,9 +76,9 @@ class CpuRunner(PackedRunner):
         ]
 
     def _refined(self, state: Tensor, tokens: NDArray[np.intp], whole: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The logits of these tokens. The likeliest are computed again without int8's rounding."""
+        """The logits of these tokens. The likeliest are computed again without the rounding of 8 bits."""
         logits = whole[tokens]
-        if self._int8:
+        if self._quantised:
             best = np.argpartition(logits, -TOP)[-TOP:]
             logits[best] = self._few(state, tokens[best])
         return logits

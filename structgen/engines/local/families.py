@@ -31,9 +31,12 @@ def takes_int8(config: Any) -> bool:
     """Only torch's own linear layers are quantised, which experts, GPT-2's layers and quantised ones are not."""
     if getattr(config, "quantization_config", None) or config.model_type == "gpt2":
         return False
-    text = config.get_text_config()
+    return is_tuned(config) and is_dense(config)
+
+
+def is_dense(config: Any) -> bool:
     experts = ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts")
-    return is_tuned(config) and not any(getattr(text, name, None) for name in experts)
+    return not any(getattr(config.get_text_config(), name, None) for name in experts)
 
 
 def takes_float16(config: Any) -> bool:

@@ -9,6 +9,8 @@ from structgen.engines.local import machine
 
 # A step needs about ten kernels, and four more for each block of rows.
 _KEPT_KERNELS = 256
+# oneDNN builds and keeps a kernel for each length of input, so lengths are rounded up to a multiple of this.
+ONEDNN_LENGTH_UNIT = 4
 
 
 def limit_kernel_caches() -> None:

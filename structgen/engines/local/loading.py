@@ -1,6 +1,7 @@
 """Loading a model in its precision, on its device."""
 
 import logging
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from huggingface_hub import constants as hub
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.utils import logging as transformers_logging
 
@@ -15,20 +17,25 @@ from structgen.engines.base import Progress, Prompt
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.local import families, machine
-from structgen.engines.local.choice import APPLE_PRECISIONS, Choice, choose_among, gpu_precisions
+from structgen.engines.local.choice import APPLE_PRECISIONS, QUANTISED, Choice, choose_among, gpu_precisions
 from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.engine import LocalEngine
 from structgen.engines.local.gpu import check
 from structgen.engines.local.gpu.runner import GpuRunner
+from structgen.engines.local.kept import KeptWeights
 from structgen.engines.local.linear import limit_kernel_caches
 from structgen.engines.local.plain import PlainRunner
 from structgen.engines.local.runner import Runner
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
+from structgen.machine import cores, free_memory
 from structgen.settings import Settings
 
 log = logging.getLogger("structgen")
+
+# A smaller model is quantised in about a second, which is not worth a copy on disk.
+_KEPT_PARAMETERS = 300_000_000
 
 
 class Loaded(NamedTuple):
@@ -80,7 +87,7 @@ def _read(choice: Choice, folder: Path, precisions: list[str], settings: Setting
     ):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         precision, caveat = _precision_for(config, precision, precisions, settings.dtype)
-        dtype = "auto" if precision == "int8" else getattr(torch, precision)
+        dtype = "auto" if precision in QUANTISED else getattr(torch, precision)
         network: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, trust_remote_code=False).eval()
         vocabulary = Vocabulary(load_tokenizer(folder), network)
         expected = None
@@ -92,10 +99,10 @@ def _read(choice: Choice, folder: Path, precisions: list[str], settings: Setting
 
 def start(loaded: Loaded, settings: Settings) -> LocalEngine:
     with _explained(loaded.model, "It failed on its first tokens."):
-        runner = make_runner(loaded.network, settings.cache_mb << 20, loaded.precision == "int8")
+        runner = make_runner(loaded.network, settings.cache_mb << 20, loaded.precision, _kept_weights(loaded))
         if loaded.probe:
             check.check(runner, *loaded.probe)
-    engine = LocalEngine(runner, loaded.vocabulary, settings.threads or min(machine.cores(), torch.get_num_threads()))
+    engine = LocalEngine(runner, loaded.vocabulary, settings.threads or min(cores(), torch.get_num_threads()))
     engine.model, engine.reason, engine.precision = loaded.model, loaded.reason, loaded.precision
     device = loaded.network.device
     engine.device = {"cpu": "CPU", "mps": "Apple GPU"}.get(device.type) or torch.cuda.get_device_name(device)
@@ -104,10 +111,21 @@ def start(loaded: Loaded, settings: Settings) -> LocalEngine:
     return engine
 
 
-def make_runner(network: Any, cache_bytes: int, int8: bool = False) -> Runner:
+def make_runner(network: Any, cache_bytes: int, precision: str = "", kept: KeptWeights | None = None) -> Runner:
     if not families.is_tuned(network.config):
         return PlainRunner(network, cache_bytes)
-    return CpuRunner(network, cache_bytes, int8) if network.device.type == "cpu" else GpuRunner(network, cache_bytes)
+    if network.device.type == "cpu":
+        return CpuRunner(network, cache_bytes, precision, kept)
+    return GpuRunner(network, cache_bytes)
+
+
+def _kept_weights(loaded: Loaded) -> KeptWeights:
+    """Beside the downloaded models, in the place that Hugging Face's cache has for what is made from them."""
+    if loaded.network.num_parameters() < _KEPT_PARAMETERS:
+        return KeptWeights()
+    name = str(loaded.folder) if Path(loaded.model).expanduser().is_dir() else loaded.model
+    folder = Path(hub.HF_ASSETS_CACHE, "structgen", re.sub(r"[^\w.-]+", "--", name).strip("-"), loaded.precision)
+    return KeptWeights(folder, fingerprint(loaded.folder))
 
 
 @contextmanager
@@ -126,11 +144,11 @@ def _abilities(device: str, asked: str) -> tuple[list[str], int]:
     """The precisions that work on a device, the preferred one first, and its free bytes."""
     if device == "cpu":
         usable = [name for name in machine.precisions() if name != "int8" or (asked in ("auto", name) and _has_int8())]
-        return usable, machine.free_memory()
+        return usable, free_memory()
     try:
         torch.ones(1, device=device).add(1).item()  # torch can see a GPU for which it has no kernels.
         if device == "mps":
-            return APPLE_PRECISIONS, min(machine.free_memory(), torch.mps.recommended_max_memory())
+            return APPLE_PRECISIONS, min(free_memory(), torch.mps.recommended_max_memory())
         return gpu_precisions(torch.cuda.get_device_capability(device)), torch.cuda.mem_get_info(device)[0]
     except (AssertionError, RuntimeError) as error:  # The first is how a torch without CUDA says so.
         raise EngineError(f"torch cannot use the GPU: {_first_line(error)}") from error
@@ -142,18 +160,18 @@ def _has_int8() -> bool:
 
         check_kernels()
     except Exception as error:  # Numba, LLVM and torch each have their own kinds.
-        log.warning("The int8 kernels do not work here, so the model takes more bits: %s", _first_line(error))
+        log.warning("The int8 kernels do not work here, so the model runs without them: %s", _first_line(error))
         return False
     return True
 
 
 def _precision_for(config: Any, chosen: str, precisions: list[str], asked: str) -> tuple[str, str]:
     """The precision in which this model runs, and a sentence if that is not the expected one."""
-    if chosen == "int8" and not families.takes_int8(config):
-        wider = next(name for name in precisions if name != "int8")
+    if chosen in QUANTISED and not families.takes_int8(config):
+        wider = next(name for name in precisions if name not in QUANTISED)
         return wider, f"This architecture does not run in int8, so it runs in {wider}."
-    if asked == "int8" and chosen != "int8":
-        return chosen, f"There are no working int8 kernels for this device, so the model runs in {chosen}."
+    if asked in QUANTISED and chosen != asked:
+        return chosen, f"There are no working {asked} kernels for this device, so the model runs in {chosen}."
     if chosen == "float16" != asked and not families.takes_float16(config):
         return "float32", "This architecture overflows in float16, so it runs in float32."
     return chosen, ""

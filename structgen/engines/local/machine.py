@@ -1,24 +1,7 @@
-"""The cores, instructions and memory that this process may use, a container's limits included."""
+"""What kind of processor this is, and the precisions that suit it."""
 
-import math
-import os
 import platform
 from pathlib import Path
-
-import psutil
-
-_CGROUP = Path("/sys/fs/cgroup")
-
-
-def cores(cgroup: Path = _CGROUP) -> int:
-    counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        counts.append(len(os.sched_getaffinity(0)))
-    version_1 = _numbers(cgroup / "cpu/cpu.cfs_quota_us") + _numbers(cgroup / "cpu/cpu.cfs_period_us")
-    for quota in (_numbers(cgroup / "cpu.max"), version_1):
-        if len(quota) == 2:
-            counts.append(math.floor(quota[0] / quota[1]))
-    return max(1, min(counts))
 
 
 def is_x86() -> bool:
@@ -32,20 +15,6 @@ def has_apple_gpu() -> bool:
 def precisions(cpuinfo: Path = Path("/proc/cpuinfo")) -> list[str]:
     """Those worth using on this processor, the preferred one first."""
     if not is_x86():
-        return ["float32"]
-    return ["int8", "bfloat16" if cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text() else "float32"]
-
-
-def free_memory(cgroup: Path = _CGROUP) -> int:
-    """In bytes."""
-    limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
-    used = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(limit - used for limit in limits)])
-
-
-def _numbers(path: Path) -> list[int]:
-    """The numbers in a control file. "max" and -1, which mean no limit, are left out."""
-    try:
-        return [int(word) for word in path.read_text().split() if word.isdigit()]
-    except OSError:
-        return []
+        return ["int8-weights", "float32"]
+    has_bfloat16 = cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+    return ["int8", "int8-weights", "bfloat16" if has_bfloat16 else "float32"]

@@ -9,9 +9,13 @@ from torch import Tensor, nn
 _PLAIN = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3", "Granite", "Phi3")}
 
 
+def is_plain_norm(module: nn.Module) -> bool:
+    return type(module).__name__ in _PLAIN
+
+
 def fuse_norms(body: nn.Module) -> None:
     for module in body.modules():
-        if type(module).__name__ in _PLAIN:
+        if is_plain_norm(module):
             module.forward = partial(_norm, module)
 
 

@@ -48,6 +48,7 @@ def places_of(pieces: list[Piece], reads: list[Read]) -> list[int]:
 class Runner(ABC):
     max_rows: int
     step_tokens: int  # the most that one step takes
+    spare_tokens = 0  # a step with fewer takes about as long, so drafts may fill it up
     shares_prefixes: bool
     notes: tuple[str, ...] = ()  # for the user, before a run
 

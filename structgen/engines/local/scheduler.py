@@ -39,6 +39,7 @@ class Scheduler:
         self._drop_prefixes()
         if rows := [row for row in self._running() if row.writer.draws]:
             start = thread_time()
+            self._draft(rows)
             self._run(rows)
             for caller in self._callers.values():
                 caller.count_step(thread_time() - start)
@@ -132,6 +133,14 @@ class Scheduler:
                 self._runner.release(prefix)
             if prefix not in wanted:
                 del self._prefixes[key]
+
+    def _draft(self, rows: list[Row]) -> None:
+        """Shares the room in a step of few tokens among its rows."""
+        spare = self._runner.spare_tokens - sum(stream.pending for stream in _streams(rows))
+        if (room := min(spare, self._runner.capacity - self._held()) // len(rows)) > 0:
+            for row in [row for row in rows if row.stream.fed]:  # Another may have to wait for its prefix.
+                row.writer.draft(row.stream.ids[: row.prompt_length], room)
+                self._runner.revise(row.stream, row.prompt_length, row.writer.ids)
 
     def _run(self, rows: list[Row]) -> None:
         pieces, room = [], self._runner.step_tokens

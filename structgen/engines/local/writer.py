@@ -8,7 +8,7 @@ still the sampled one, and where greedy decoding would have written it too, so a
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import thread_time
 
 import numpy as np
@@ -21,6 +21,8 @@ from structgen.errors import RowError
 
 # The processor time that following one row's regex may take: this much, and more for a long regex.
 _SECONDS, _SECONDS_PER_CHARACTER = 5.0, 5e-5
+# A draft goes on from the place in the prompt that repeats most of the answer's last so many tokens.
+_MATCHED = 3
 
 
 class Writer:
@@ -49,10 +51,30 @@ class Writer:
             chance = self._random.random() if self._random and self._current is self._main else None
             self.draws = {len(self.ids): self._current.draw(chance)}
 
+    def draft(self, prompt: list[int], room: int) -> None:
+        """Guess that up to so many next tokens are copied from the prompt, so that one step makes their choices too."""
+        if self._random or len(self.draws) != 1:
+            return
+        branch = self._main.fork()
+        with self._timed() as deadline, suppress(RowError):  # The row itself may never go where the guess failed.
+            while (token := _follower(prompt, branch.ids)) is not None and branch.allows(token):
+                branch.write(token, 0.0)
+                branch.advance(deadline)
+                if branch.answer or len(branch.ids) > len(self._main.ids) + room:
+                    break
+                self.ids = branch.ids.copy()
+                self.draws[len(self.ids)] = branch.draw(None)
+
     def accept(self, results: list[Drawn]) -> None:
-        """Takes a result for each of `draws`."""
-        self.draws = {}
-        self._choose(results[0])
+        """Takes a result for each of `draws`. Those after a wrong guess are dropped."""
+        (first, *later), self.draws = zip(self.draws, results, strict=True), {}
+        self._choose(first[1])
+        for length, drawn in later:
+            with self._timed() as deadline:
+                self._main.advance(deadline)
+            if self._main.ids != self.ids[:length]:
+                break
+            self._choose(drawn)
 
     def _choose(self, drawn: Drawn) -> None:
         if math.isnan(drawn.logprob):
@@ -83,3 +105,13 @@ class Writer:
         deadline = thread_time() + self._seconds_left
         yield deadline
         self._seconds_left = deadline - thread_time()
+
+
+def _follower(prompt: list[int], written: list[int]) -> int | None:
+    """The token that the prompt has after the last ones that were written."""
+    ends = [at + 1 for at, token in enumerate(prompt[:-1]) if written and token == written[-1]]
+    for size in range(_MATCHED, 0, -1):
+        for end in ends:
+            if prompt[max(0, end - size) : end] == written[-size:]:
+                return prompt[end]
+    return None

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from typing import Literal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,8 +18,10 @@ from structgen.engines.download import model_folder
 from structgen.engines.local import load, machine
 from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.engine import LocalEngine
+from structgen.engines.local.gpu.runner import GpuRunner
 from structgen.engines.local.loading import make_runner
 from structgen.engines.local.plain import PlainRunner
+from structgen.engines.local.runner import Stream
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
@@ -109,6 +112,46 @@ def test_forced_text_takes_no_step_and_keeps_its_usual_tokens(tiny, tokenizer):
     assert second[-len(key) :] == key
 
 
+@pytest.mark.parametrize("make", [make_runner, GpuRunner])
+def test_a_draft_from_the_row_saves_steps_and_changes_no_answer(tokenizer, make):
+    network = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
+    runner, vocabulary = make(network, 1 << 25), Vocabulary(tokenizer, network)
+    runner.run = Mock(wraps=runner.run)
+    row = Cell("We met at the Old Kingfisher Arms Hotel near Blackwater Bridge")
+    prompt = Prompt(None, ("Text: ", row, '. The same again: {"text": "We met at'))
+    regex = "( [A-Za-z]+){1,6} near [A-Za-z ]{1,20}"
+    request = Request(prompt, check_sampling(GREEDY | {"max_new_tokens": 12}), Grammar(regex, regex))
+    answers, steps = [], []
+    with LocalEngine(runner, vocabulary, 1) as engine:
+        for runner.spare_tokens in (0, 8):
+            runner.run.reset_mock()
+            answers.append(engine.submit(request).result())
+            steps.append(runner.run.call_count)
+    assert answers[0].text == answers[1].text
+    assert np.array(answers[1].tokens) == pytest.approx(np.array(answers[0].tokens), abs=1e-3)
+    assert steps[1] <= steps[0] / 2
+
+
+@pytest.mark.parametrize("tokens", [10_000, 60])
+def test_wrong_drafts_change_no_answer(tiny, tokens):
+    rows, found = ["3 1 4 1 5 9 2 6 5 3 5 8 9 7", "2 7 1 8 2 8 0 4"], []
+    for spare in (0, 16):
+        engine = tiny(tokens)
+        engine.runner.spare_tokens = spare
+        answers = texts(engine, rows, regex="([0-9] ){4}[0-9]")
+        found.append((answers, sum(len(piece) for step in engine.steps for piece in step)))
+    assert found[0][0] == found[1][0]
+    assert found[0][1] < found[1][1], "no draft was wrong"
+
+
+@torch.inference_mode()
+def test_the_last_layer_feeds_forward_only_the_tokens_that_are_read(tokenizer):
+    network, seen = tiny_network(tokenizer), []
+    network.model.layers[-1].mlp.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[0].shape[1]))
+    make_runner(network, 1 << 16, "int8-weights").feed([(Stream([5] * 30), 30), (Stream([6] * 9), 8)], [29])
+    assert seen == [1]
+
+
 def test_a_small_cache_changes_no_answer(tiny):
     rows = [f"number {number}" for number in range(8)]
     roomy, tight = tiny(), tiny(tokens=170)
@@ -190,8 +233,8 @@ def test_tokens_left_counts_down_to_the_cache(tiny, tokenizer):
     ("family", "kernels", "precision", "reason"),
     [
         ("llama", "right", "int8", ""),
-        ("llama", "wrong", "float32", "kernels"),
-        ("llama", "missing", "float32", "kernels"),
+        ("llama", "wrong", "int8-weights", "kernels"),
+        ("llama", "missing", "int8-weights", "kernels"),
         ("bloom", "right", "float32", "architecture"),
     ],
 )
@@ -199,7 +242,7 @@ def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, fa
     tiny_network(tokenizer, family).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     monkeypatch.setenv("STRUCTGEN_DTYPE", "int8")
-    monkeypatch.setattr(machine, "precisions", lambda: ["int8", "float32"])
+    monkeypatch.setattr(machine, "precisions", lambda: ["int8", "int8-weights", "float32"])
     if kernels == "wrong":
         monkeypatch.setattr("structgen.engines.local.int8.attention._attend", lambda *arguments: None)
     if kernels == "missing":
@@ -210,11 +253,11 @@ def test_int8_gives_way_where_it_cannot_run(tokenizer, tmp_path, monkeypatch, fa
         assert [len(text) for text in texts(engine, NAMES, regex="[0-9]{5}")] == [5] * len(NAMES)
 
 
-def test_a_wider_precision_needs_no_numba(tokenizer, tmp_path):
+def test_8_bit_weights_need_no_numba(tokenizer, tmp_path):
     tiny_network(tokenizer).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     code = f"import sys, structgen; structgen.open_engine('local', {str(tmp_path)!r}); sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"STRUCTGEN_DTYPE": "float32"}, check=True)
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"STRUCTGEN_DTYPE": "int8-weights"}, check=True)
 
 
 def test_the_identity_of_version_1_stays(local_engine):

@@ -12,14 +12,17 @@ from torch import nn
 from structgen.engines.local import machine
 from structgen.engines.local.attention import TorchStep
 from structgen.engines.local.cache import Cache
+from structgen.engines.local.kept import KeptWeights
+from structgen.engines.local.loading import make_runner
 from structgen.engines.local.runner import Stream
 from structgen.engines.local.step import Scoring
+from tests.engines.local.test_runners import tiny
 
 if not machine.is_x86():
     pytest.skip("int8 is for x86 processors", allow_module_level=True)
 
 from structgen.engines.local import int8
-from structgen.engines.local.int8 import attention, check
+from structgen.engines.local.int8 import attention, check, llama
 from structgen.engines.local.int8.avx2 import Avx2Product
 from structgen.engines.local.int8.products import OneDnnProduct, fastest_product
 from structgen.engines.local.int8.rounding import BLOCK, ZERO, Rounded, round_activations, round_weights
@@ -48,12 +51,12 @@ def test_one_huge_activation_does_not_drown_the_others(layer):
     inputs[:, 7], layer.weight[:, 7] = 200, 0
     expected = layer(inputs)
     # Without the rotation, the others would be rounded to steps of 1.6, an error of 45%.
-    assert (int8.Int8Linear(layer)(inputs) - expected).norm() < 0.3 * expected.norm()
+    assert (int8.Int8Linear(KeptWeights(), "", layer)(inputs) - expected).norm() < 0.3 * expected.norm()
 
 
 def test_a_tokens_result_does_not_depend_on_the_others(layer):
     inputs = torch.randn(3, 200) * torch.tensor([[1.0], [1000.0], [0.0]])
-    quantised = int8.Int8Linear(layer)
+    quantised = int8.Int8Linear(KeptWeights(), "", layer)
     together = quantised(inputs)
     assert torch.equal(together[:1], quantised(inputs[:1]))
     assert torch.allclose(together[0], layer(inputs[0]), atol=0.05)
@@ -87,7 +90,9 @@ def test_each_product_is_exact(product, tokens, width):
     integers = round_weights(rows.repeat(2, 1)[:256]).integers
     weights = Rounded(integers, 2.0 ** torch.randint(-2, 3, (256, 1)))
     exact = (inputs.integers.float() - ZERO) @ integers.float().T
-    assert torch.equal(product(weights)(inputs), exact * weights.scales.T * inputs.scales)
+    assert torch.equal(
+        product(weights._replace(integers=product.arrange(integers)))(inputs), exact * weights.scales.T * inputs.scales
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,6 +125,8 @@ def test_attention_is_that_of_torch(heads, key_heads, size, value_size, window, 
         ("rounding", check, "round_weights", lambda rows: round_weights(rows.roll(1, 1))),
         ("product", fastest_product(), "__call__", lambda self, inputs: torch.full((1, 1), torch.nan)),
         ("attention", attention, "_attend", lambda *arguments: None),
+        ("normalisation", llama, "_normalise", lambda *arguments: arguments[-1].fill(1)),
+        ("rotation", llama, "place", lambda *arguments: None),
     ],
 )
 def test_the_check_finds_a_wrong_kernel(monkeypatch, name, place, attribute, fault):
@@ -127,6 +134,18 @@ def test_the_check_finds_a_wrong_kernel(monkeypatch, name, place, attribute, fau
     monkeypatch.setattr(place, attribute, fault)
     with pytest.raises(ArithmeticError, match=name):
         int8.check_kernels()
+
+
+@torch.inference_mode()
+def test_llamas_kernels_give_what_its_own_layers_give(monkeypatch):
+    # With layers that round nothing, only the kernels' own errors are left.
+    monkeypatch.setattr(int8.layers, "Int8Linear", lambda kept, name, linear, last: linear)
+    monkeypatch.setattr(int8.layers, "is_gated", lambda module: False)
+    monkeypatch.setattr("structgen.engines.local.quantise._discard", lambda weight: None)
+    runners = [make_runner(tiny("llama"), 1 << 20, precision) for precision in ("float32", "int8")]
+    assert type(runners[1].network.model.layers[0].self_attn) is llama.Attention
+    expected, found = (runner.feed([(Stream(list(range(30))), 30)], [0, 7, 29]) for runner in runners)
+    assert (found - expected).norm() < 0.03 * expected.norm()
 
 
 def test_with_only_avx2_our_product_is_taken_and_the_kernels_work():

@@ -8,6 +8,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
+from structgen.engines.local.choice import QUANTISED
 from structgen.engines.local.cpu import CpuRunner
 from structgen.engines.local.families import BULK_HYBRIDS, FAMILIES, takes_int8
 from structgen.engines.local.gpu.runner import GpuRunner
@@ -157,8 +158,9 @@ def test_the_tuned_path_gives_the_logits_of_the_ordinary_pass(family):
     assert largest_error(network, runner, rounds=3) < 1e-3
     assert largest_error(network, GpuRunner(copy.deepcopy(network).to(GPU), 1 << 20), rounds=3) < 1e-3
     if takes_int8(network.config):
-        stored = copy.deepcopy(network).to(torch.bfloat16)
-        assert largest_error(network, make_runner(stored, 1 << 20, int8=True), rounds=1) < 1
+        for precision in QUANTISED:
+            stored = copy.deepcopy(network).to(torch.bfloat16)
+            assert largest_error(network, make_runner(stored, 1 << 20, precision), rounds=1) < 1
 
 
 @pytest.mark.parametrize("family", sorted(OTHERS.keys() | BULK_HYBRIDS))
@@ -171,16 +173,18 @@ def test_so_does_the_slow_path(family):
     assert largest_error(network, runner, rounds=3) < 1e-3
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5), ("int8", 1)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5), ("int8", 1), ("int8-weights", 0.3)]
+)
 def test_logits_on_smollm2(precision, tolerance):
     network = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype=torch.float32)
-    stored = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype="auto" if precision == "int8" else precision)
-    assert largest_error(network, make_runner(stored, 1 << 26, precision == "int8"), rounds=1) < tolerance
+    stored = AutoModelForCausalLM.from_pretrained(SMALL_MODEL, dtype="auto" if precision in QUANTISED else precision)
+    assert largest_error(network, make_runner(stored, 1 << 26, precision), rounds=1) < tolerance
 
 
 @torch.inference_mode()
 def test_int8_does_not_round_the_likeliest_tokens_logits():
-    runner = make_runner(tiny("llama"), 1 << 20, int8=True)
+    runner = make_runner(tiny("llama"), 1 << 20, "int8")
     states = runner.feed([(Stream([5, 6, 7]), 3)], [2])
     (logits,) = runner.logits(states, [np.arange(50, VOCABULARY)])
     exact = runner.network.lm_head(states)[0, 50:].numpy()

@@ -22,6 +22,8 @@ _ROOMY_BYTES = 8 << 30
 
 
 class GpuRunner(PackedRunner):
+    spare_tokens = 16
+
     def __init__(self, network: Any, cache_bytes: int) -> None:
         if network.device.type == "cuda":
             free = torch.cuda.mem_get_info(network.device)[0]

@@ -2,6 +2,7 @@
 
 from structgen.engines.local.int8.attention import KernelStep
 from structgen.engines.local.int8.check import check_kernels
-from structgen.engines.local.int8.layers import Int8Linear, quantise
+from structgen.engines.local.int8.layers import Int8Linear, to_int8
+from structgen.engines.local.int8.products import fastest_product
 
-__all__ = ["Int8Linear", "KernelStep", "check_kernels", "quantise"]
+__all__ = ["Int8Linear", "KernelStep", "check_kernels", "fastest_product", "to_int8"]

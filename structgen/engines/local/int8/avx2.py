@@ -30,10 +30,16 @@ binding.initialize_native_asmparser()
 
 
 class Avx2Product:
+    length_unit = 1
+
+    @staticmethod
+    def arrange(integers: Tensor) -> Tensor:
+        """In the order in which they are read: [panel of outputs, step, output, number]."""
+        return integers.view(len(integers) // _OUTPUTS, _OUTPUTS, -1, 4).transpose(1, 2).contiguous()
+
     def __init__(self, weights: Rounded) -> None:
-        # In the order in which they are read: [panel of outputs, step, output, number].
-        integers = weights.integers.view(len(weights.integers) // _OUTPUTS, _OUTPUTS, -1, 4)
-        self._panels = integers.transpose(1, 2).contiguous().numpy()
+        """Takes arranged integers."""
+        self._panels = weights.integers.numpy()
         self._scales = weights.scales.view(-1, _OUTPUTS).numpy()
 
     def __call__(self, inputs: Rounded) -> Tensor:

@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INDEX = ir.IntType(64)
-_VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
 
 # Threads of our own would compete with torch's, which keep spinning between its operations.
 _torch = ctypes.CDLL(
@@ -57,7 +57,7 @@ def parallel(task: Callable[..., None]) -> Callable[..., None]:
     # Numba keeps compiled code on disk under a function's name. It notices no change in another file, and cannot
     # recognise a closure. So each task gets a copy of `_run` with a name and globals of its own.
     copy = FunctionType(_run.__code__, {"__name__": __name__, "_on_threads": on_threads})
-    copy.__qualname__ = f"{task.__name__}_{_VERSION}"
+    copy.__qualname__ = f"{task.__name__}_{VERSION}"
     run: Any = numba.njit(nogil=True, **_OPTIONS)(copy)
     with suppress(RuntimeError):  # With no folder to write to, every process compiles.
         run.enable_caching()

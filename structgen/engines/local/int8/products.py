@@ -7,6 +7,7 @@ from torch import Tensor
 
 from structgen.engines.local.int8.avx2 import Avx2Product
 from structgen.engines.local.int8.rounding import ZERO, Rounded
+from structgen.engines.local.linear import ONEDNN_LENGTH_UNIT
 
 _USUAL_TOKENS = 256
 # The output's scale, zero and type, and no operation after the product.
@@ -14,10 +15,17 @@ _PLAIN_OUTPUT: tuple[object, ...] = (1.0, 0, torch.float32, "none", [], "")
 
 
 class OneDnnProduct:
+    length_unit = ONEDNN_LENGTH_UNIT
+
+    @staticmethod
+    def arrange(integers: Tensor) -> Tensor:
+        """oneDNN's own layout cannot be saved, so it is made at each start."""
+        return integers
+
     def __init__(self, weights: Rounded) -> None:
         scales = weights.scales[:, 0]
         # Given the activations' zero, oneDNN would sum the weights again on every call.
-        offsets = -ZERO * torch.from_numpy(weights.integers.numpy().sum(-1)) * scales
+        offsets = -ZERO * torch.from_numpy(weights.integers.numpy().sum(-1, dtype="i4")) * scales
         self._weights = (_pack(weights.integers), scales, torch.zeros(len(scales), dtype=torch.long), offsets)
 
     def __call__(self, inputs: Rounded) -> Tensor:
