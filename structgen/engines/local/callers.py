@@ -34,6 +34,7 @@ class Caller:
         self.waiting: deque[tuple[Request, Future[Answer]]] = deque()
         self.ready: deque[Row] = deque()  # tokenised, with nothing in the cache
         self.running: list[Row] = []  # the oldest first
+        self.prefix: Stream | None = None  # of its latest row
         self._first = first
         self._steps = 0
         self.debt = 0.0  # the seconds that its regexes took beyond their share

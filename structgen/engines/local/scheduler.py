@@ -13,7 +13,7 @@ from structgen.engines.local.callers import Caller, Row, caller_key
 from structgen.engines.local.runner import Read, Runner, Stream
 from structgen.engines.local.vocabulary import Vocabulary
 from structgen.engines.local.writer import Writer
-from structgen.errors import EngineError, RowError
+from structgen.errors import EngineError, RowError, TooLong
 
 # A row starts only if the cache has this many tokens to spare for each running answer.
 _HEADROOM = 24
@@ -86,16 +86,16 @@ class Scheduler:
             settle(future, error)
             return
         prefix = self._prefixes.setdefault(tuple(ids[:shared]), Stream(ids[:shared])) if shared else None
-        stream = Stream(ids[shared:], prefix)
+        stream, caller.prefix = Stream(ids[shared:], prefix), prefix
         caller.ready.append(Row(future, stream, Writer(request, self._vocabulary, budget), len(stream.ids)))
 
     def _room(self, length: int) -> int:
         """The tokens left for an answer."""
         context, capacity = self._runner.context, self._runner.capacity
         if length >= context:
-            raise RowError(f"The prompt is too long: {length:,} tokens for a context of {context:,}. Shorten it.")
+            raise TooLong(f"The prompt is too long: {length:,} tokens for a context of {context:,}. Shorten it.")
         if length >= capacity:
-            raise RowError(
+            raise TooLong(
                 f"The prompt is too long: {length:,} tokens for a cache of {capacity:,}. "
                 "Shorten it, or raise STRUCTGEN_CACHE_MB."
             )
@@ -124,20 +124,30 @@ class Scheduler:
             self._runner.release(caller.ready[0].stream)
 
     def _drop_prefixes(self) -> None:
-        """A prefix outlasts its rows until another row runs, since a run may send its next rows late."""
+        """A prefix outlasts its rows until another row runs, since a run may send its next rows late.
+
+        While more of its rows wait, it stays for as long as the cache has room.
+        """
         if not (running := set(_streams(self._running()))):
             return
-        wanted = running | {row.stream.prefix for caller in self._callers.values() for row in caller.ready}
+        callers, room = self._callers.values(), self._runner.capacity - self._held()
+        wanted = {row.stream.prefix for caller in callers for row in caller.ready} | {one.prefix for one in callers}
         for key, prefix in list(self._prefixes.items()):
-            if prefix not in running:
+            if prefix in running:
+                continue
+            if prefix not in wanted or prefix.fed > room:
                 self._runner.release(prefix)
+            room -= prefix.fed
             if prefix not in wanted:
                 del self._prefixes[key]
 
     def _draft(self, rows: list[Row]) -> None:
         """Shares the room in a step of few tokens among its rows."""
         spare = self._runner.spare_tokens - sum(stream.pending for stream in _streams(rows))
-        if (room := min(spare, self._runner.capacity - self._held()) // len(rows)) > 0:
+        if spare < len(rows):
+            return
+        idle = sum(prefix.fed for prefix in set(self._prefixes.values()) - set(_streams(self._running())))
+        if (room := min(spare, self._runner.capacity - self._held() - idle) // len(rows)) > 0:
             for row in [row for row in rows if row.stream.fed]:  # Another may have to wait for its prefix.
                 row.writer.draft(row.stream.ids[: row.prompt_length], room)
                 self._runner.revise(row.stream, row.prompt_length, row.writer.ids)

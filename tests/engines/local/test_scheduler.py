@@ -55,6 +55,18 @@ def test_the_prefix_runs_once_with_examples_and_a_regex_for_each_row(harness, to
     assert sum(piece.count(tell) for step in harness.runner.steps for piece in step) == 1
 
 
+def test_prefixes_that_take_turns_run_once_while_the_cache_has_room(tokenizer):
+    harness, futures = Harness(tokenizer, tokens=200), []
+    for row in range(6):
+        futures.append(Future())
+        prompt = Prompt((("system", f"Tell {row % 2}."),), (Cell(f"{row} " + "word " * 100),))
+        request = Request(prompt, check_sampling({"temperature": 0}), Grammar("[0-9]", "[0-9]"))
+        harness.scheduler.incoming.append((request, futures[-1]))
+    harness.run(*futures)
+    (tell,) = tokenizer.encode("Tell")
+    assert sum(piece.count(tell) for step in harness.runner.steps for piece in step) == 2
+
+
 def test_a_run_starts_with_a_small_wave_and_then_fills_every_place(harness):
     futures = harness.submit(200)
     assert harness.run(futures[0]) == [1] + [8] * 10
