@@ -1,47 +1,66 @@
-"""Time and memory of reading a folder of documents, at one size and at ten times that.
+"""Time and memory of reading a folder of typed documents, at one size and at ten times that.
 
-python -m benchmarks.documents
+    python -m benchmarks.documents . OTHER_CHECKOUT
+
+Each reading has a process of its own. The time includes loading the parsers; the memory includes the workers'.
 """
 
 import argparse
-import importlib
-import multiprocessing
 import os
-import re
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
-from structgen.tables import open_table
+import psutil
+
 from tests.support.documents import INVOICE_FORMATS, write_document
 
 PARAGRAPHS = [
     f"Paragraph {number} says that the goods left the depot on time and arrived whole." for number in range(50)
 ]
+READ = f"""
+import sys, time
+from structgen.tables import open_table
+start = time.perf_counter()
+count = sum({PARAGRAPHS[-1]!r} in row["text"] for row in open_table(sys.argv[1]))
+print(count, time.perf_counter() - start)
+"""
 
 
-def read(folder: Path) -> tuple[int, float, float]:
-    """Documents read, seconds, and the peak of this process's memory in MB (Linux only)."""
-    for library in ("bs4", "charset_normalizer", "docx", "pypdfium2"):
-        importlib.import_module(library)
-    start = time.perf_counter()
-    count = sum(PARAGRAPHS[-1] in row["text"] for row in open_table(folder))
-    seconds = time.perf_counter() - start
-    # Unlike ru_maxrss, this peak is not inherited from the parent process.
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return count, seconds, int(peak) / 1024
+def family_memory(pid: int) -> float:
+    """Of a process and all that it started, in MB."""
+    total = 0
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        for member in (process, *process.children(recursive=True)):
+            total += member.memory_info().rss
+    return total / 2**20
+
+
+def read(checkout: Path, folder: Path) -> tuple[int, float, float]:
+    """Documents read, seconds, and the peak of memory in MB."""
+    command, peak = [sys.executable, "-c", READ, str(folder)], 0.0
+    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            peak = max(peak, family_memory(process.pid))
+            time.sleep(0.2)
+        count, seconds = process.communicate()[0].split()
+    return int(count), float(seconds), peak
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkouts", type=Path, nargs="*", default=[Path()])
     parser.add_argument("--documents", type=int, default=1_000, help="in the smaller folder")
+    parser.add_argument("--formats", nargs="+", choices=INVOICE_FORMATS, default=INVOICE_FORMATS)
     options = parser.parse_args()
-    print(f"One-page documents, in equal shares: {', '.join(INVOICE_FORMATS)}")
-    results = []
+    print(f"One-page documents, in equal shares: {', '.join(options.formats)}")
     with tempfile.TemporaryDirectory() as scratch:
-        originals = [Path(scratch, f"original.{ending}") for ending in INVOICE_FORMATS]
+        originals = [Path(scratch, f"original.{ending}") for ending in options.formats]
         for path in originals:
             write_document(path, PARAGRAPHS)
         for size in (options.documents, options.documents * 10):
@@ -49,12 +68,9 @@ def main() -> None:
             folder.mkdir()
             for number, original in zip(range(size), cycle(originals)):
                 os.link(original, folder / f"{number:06}{original.suffix}")
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                count, seconds, peak = process.submit(read, folder).result()
-            print(f"{count:,} of {size:,} documents read: {seconds:.1f} s, peak {peak:,.0f} MB", flush=True)
-            results.append((seconds, peak))
-    time_ratio, memory_ratio = (large / small for small, large in zip(*results, strict=True))
-    print(f"{time_ratio:.1f}× the time, {memory_ratio:.2f}× the memory")
+            for checkout in options.checkouts:
+                count, seconds, peak = read(checkout, folder)
+                print(f"{checkout}: {count:,} of {size:,} read in {seconds:.1f} s, peak {peak:,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,13 @@ def _draw(file: DocumentFile, budget: Budget, digest: str, page: int) -> bytes |
     return contents.draw(file.member or file.path, data, page, budget)
 
 
-_TASKS: dict[str, Any] = {"read": _read, "draw": _draw}
+def _convert(file: DocumentFile, budget: Budget) -> bytes:
+    from structgen.documents.workbooks import to_xlsx
+
+    return to_xlsx(_opener.read(file), budget)
+
+
+_TASKS: dict[str, Any] = {"read": _read, "draw": _draw, "convert": _convert}
 
 
 def main() -> None:

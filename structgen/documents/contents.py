@@ -1,15 +1,20 @@
 """A file's whole content: its own text, and then that of its attachments, whose pages are numbered on from its own."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
+from structgen.documents.characters import UNKNOWN
 from structgen.documents.document import LOCKED, Attachment, Budget, Document, Unreadable, join
 from structgen.documents.files import is_hidden, member_name
 from structgen.documents.kinds import REFUSED, choose_reader, ending
 
+# Control codes, halves of a character, and codes of a symbol font that the file does not name
+_NO_CHARACTER = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\ud800-\udfff\uf020-\uf0ff]")
+_BULLET = re.compile("[\uf0a7\uf0b7\uf0d8]")
 _DEEPEST = 5  # attachments of attachments
 _SHOWN_PIXELS = 1_800_000
 _SHOWN_SIDE = 3_000
@@ -25,7 +30,9 @@ def read(name: str, data: bytes, budget: Budget) -> Document:
             before += _count_pages(part_name, part_data)
     # A page runs to the start of the next, so text that is on no page has to come first.
     document = join(sorted(parts, key=lambda part: bool(part.pages)))
-    document.text = document.text.encode(errors="replace").decode().replace("\0", " ")
+    document.text = _NO_CHARACTER.sub(UNKNOWN, _BULLET.sub("•", document.text))
+    if UNKNOWN in document.text:
+        document.notes.append(f"Some characters could not be read, and stand as {UNKNOWN}.")
     document.notes = [note.encode(errors="replace").decode() for note in dict.fromkeys(document.notes)]
     return document
 

@@ -59,7 +59,8 @@ class Budget:
 
 
 def join(parts: Iterable[Document], separator: str = "\n\n") -> Document:
-    whole, texts, length = Document(), [], 0
+    texts: list[str] = []
+    whole, length = Document(), 0
     for part in parts:
         start = length + len(separator) if texts else 0
         if part.text:

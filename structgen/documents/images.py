@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import Any
 
 from PIL import Image, ImageOps
 
@@ -36,9 +37,13 @@ def read_embedded(data: bytes, budget: Budget) -> Document:
     """A picture inside an Office file, where it is no page."""
     if is_small(data):
         return Document()
-    picture = read(data, budget)
-    notes = ["Some text was recognised from a picture."] * bool(picture.text)
-    return Document(picture.text, uncertain=picture.uncertain, notes=notes)
+    budget.spend_scans(1)
+    scans = Scans(budget)
+    found = scans.recognise(draw_page(data, 1, MOST_PIXELS))
+    scans.record(1, found)
+    document = arrange(found.boxes)
+    document.notes = scans.notes(lambda _: "an embedded figure")
+    return document
 
 
 def count_pages(data: bytes) -> int:
@@ -63,7 +68,7 @@ def draw_page(data: bytes, number: int, most_pixels: int) -> Image.Image:
     image.draft("RGB", size)
     if image.mode.startswith(("I", "F")):
         image = image.convert("F")
-        brightest = image.getextrema()[1]
+        brightest: Any = image.getextrema()[1]
         image = image.point(lambda value: value * (255 / (brightest or 1))).convert("L")
     elif image.has_transparency_data:
         image = image.convert("RGBA")

@@ -36,10 +36,12 @@ def ending(name: str) -> str:
 
 def choose_reader(name: str, data: bytes) -> str | None:
     """Scanners, portals and mail programs give wrong endings, so a file's first bytes count for more."""
-    for signature, reader in _SIGNATURES.items():
+    for signature in _SIGNATURES:
         if data.startswith(signature):
-            return reader
+            return _SIGNATURES[signature]
     reader = READERS.get(ending(name)) or ATTACHED.get(ending(name))
+    if not reader and ending(name) in ("", "bin") and data.startswith((b"PK", b"\xd0\xcf")):
+        return "office"
     if reader == "office" and not data.startswith((b"PK", b"\xd0\xcf")) and b"<html" in data[:2048].lower():
         return "web"
     return reader

@@ -110,7 +110,22 @@ def _find_columns(lines: list[Line], gutter: float) -> tuple[list[Line], list[Li
         one_sided = not all(_sides(lines[start:end], gutter))
         if start == last and one_sided and _gap(lines[start - 1], lines[start]) < _MARGIN_GAP:
             last = end
+    # A table may stand close above or below. Only a heading, or a paragraph's last line, is short and belongs.
+    full = [place for place in range(first, last) if any(map(_is_long, lines[place]))]
+    if _is_table(lines[first : full[0]], gutter):
+        first = full[0]
+    if _is_table(lines[full[-1] + 2 : last], gutter):
+        last = full[-1] + 1 + all(_is_wordy(box.text) for box in lines[full[-1] + 1])
     return lines[:first], lines[first:last], lines[last:]
+
+
+def _is_table(lines: list[Line], gutter: float) -> bool:
+    across = [line for line in lines if line[0].left < gutter <= line[-1].left]
+    return len(across) > 1 or any(not _is_wordy(box.text) for line in across for box in line)
+
+
+def _is_long(box: Box) -> bool:
+    return box.right - box.left > 6 * box.height and _is_wordy(box.text)
 
 
 def _sides(lines: list[Line], gutter: float) -> tuple[list[Line], list[Line]]:
@@ -138,7 +153,7 @@ def _are_columns(lines: list[Line], gutter: float) -> bool:
 def _flows(boxes: list[Box]) -> bool:
     """Whether these are the lines of running text: most are full, and many go on with the sentence above."""
     width = sorted(box.right - box.left for box in boxes)[len(boxes) * 4 // 5]
-    full = [box.right - box.left > max(0.75 * width, 6 * box.height) and _is_wordy(box.text) for box in boxes]
+    full = [box.right - box.left > 0.75 * width and _is_long(box) for box in boxes]
     going_on = sum(
         is_full and box.text[0].isalpha() and not box.text[0].isupper()
         for is_full, box in zip(full, boxes[1:], strict=False)
@@ -170,8 +185,8 @@ def _write(lines: list[Line]) -> Document:
                 gap = max(box.left - previous.right, previous.left - box.right) / max(previous.height, 0.1)
                 padding = 0 if backwards else round((box.left - margin) / letter) - (len(text) - start)
                 text += " " * (max(2, padding) if gap > CELL_GAP else 1)
-            elif len(line) > 1 and place and not backwards:
-                text += " " * round((box.left - margin) / letter)
+            elif (indent := round((box.left - margin) / letter)) > 3 and (place or len(line) > 1) and not backwards:
+                text += " " * indent
             offset = length + len(text)
             uncertain += [(offset + first, offset + last, certainty) for first, last, certainty in box.uncertain]
             text += box.text

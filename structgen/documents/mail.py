@@ -12,6 +12,7 @@ from email.message import Message
 from typing import Any
 
 from structgen.documents.document import Attachment, Budget, Document, Unreadable, join
+from structgen.documents.kinds import choose_reader
 from structgen.documents.plain import decode
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
@@ -73,7 +74,7 @@ def _content(part: Any) -> Iterator[Document | Attachment]:
                 yield Document(decode(bytes(inner), "utf-8").text)
             else:
                 yield from _content(inner)
-    elif kind in ("text/plain", "text/html") or kind.startswith("multipart/"):
+    elif kind.startswith(("text/", "multipart/")) and _is_text(part):
         if _name(part):
             yield Document(f"Attachment: {_name(part)}")
         yield _text(part)
@@ -99,6 +100,11 @@ def _best_alternative(versions: list[list[Document | Attachment]]) -> Iterator[D
         yield from (part for part in version if place == chosen or isinstance(part, Attachment))
 
 
+def _is_text(part: Any) -> bool:
+    """Some programs call every attachment text."""
+    return choose_reader(_name(part), part.get_payload(decode=True) or b"") in (None, "plain", "web")
+
+
 def _text(part: Any) -> Document:
     data = part.get_payload(decode=True) or b""
     if part.get_content_subtype() != "html":
@@ -115,6 +121,8 @@ def _text(part: Any) -> Document:
 
 
 def _name(part: Message) -> str:
+    if not any("name" in value.lower() for name, value in part.raw_items() if name.lower().startswith("content-")):
+        return ""
     # The library would replace the bytes of a name that is written in plain UTF-8.
     headers = Message()
     for name, value in part.raw_items():

@@ -54,7 +54,7 @@ def recognise(image: Image.Image, threads: int) -> Recognised:
             boxes.append(Box(*place, text, uncertain))
         else:
             # Specks and ornaments are about as wide as they are high.
-            illegible += place[2] - place[0] > 3 * (place[3] - place[1])
+            illegible += place[2] - place[0] > 2 * (place[3] - place[1])
     return Recognised(boxes, turns, illegible)
 
 

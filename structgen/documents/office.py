@@ -7,7 +7,7 @@ from typing import Any
 import anydoc
 
 from structgen.documents import marks
-from structgen.documents.characters import TICKED, UNKNOWN, UNTICKED, list_number
+from structgen.documents.characters import TICKED, UNTICKED, list_number
 from structgen.documents.document import LOCKED, Budget, Document, Unreadable, join
 from structgen.documents.office_xml import prepare_package
 from structgen.documents.rtf import prepare_rtf
@@ -19,7 +19,6 @@ _OLD_FORMATS = {
 }
 _MARKERS = {"decimal": "1", "lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_roman": "I"}
 _PICTURE = re.compile("\uf8f3(\\d+)\uf8f3")
-_PRIVATE = re.compile("[\uf020-\uf0ff]")
 
 
 def read(data: bytes, budget: Budget) -> Document:
@@ -36,13 +35,10 @@ def read(data: bytes, budget: Budget) -> Document:
         raise Unreadable("is too large or too deeply nested to read. Split it, or save it as PDF.") from None
     writer = _Writer({note.id: number for number, note in enumerate(parsed.notes, 1)})
     footnotes = (f"[{number}] {writer.blocks(note.blocks, ' ')}" for number, note in enumerate(parsed.notes, 1))
-    text = _PRIVATE.sub(UNKNOWN, marks.resolve("\n\n".join([writer.blocks(parsed.blocks), *footnotes])))
+    text = marks.resolve("\n\n".join([writer.blocks(parsed.blocks), *footnotes]))
     document = join(_with_pictures(text, parsed.assets, budget))
-    if UNKNOWN in text:
-        document.notes.append(f"Some symbols could not be read, and stand as {UNKNOWN}.")
     if kind in _OLD_FORMATS:
         document.notes.append(_OLD_FORMATS[kind])
-    document.notes = list(dict.fromkeys(document.notes))
     return document
 
 

@@ -132,10 +132,12 @@ def _is_unmapped(box: Box) -> bool:
 
 
 def _is_garbled(boxes: list[Box]) -> bool:
-    """A font with a wrong table of characters gives few vowels, or few letters. Recognition checks the suspicion."""
+    """A font with a wrong table of characters gives rare letters, or few. Recognition checks the suspicion."""
     text = " ".join(box.text for box in boxes)
     letters = b"".join(_LATIN_WORD.findall(text.encode("ascii", "replace").lower()))
-    if len(letters) >= 30 and sum(map(letters.count, b"aeiouy")) < 0.25 * len(letters):
+    # Languages in Latin script have about 40% vowels, and 65% of the nine commonest letters.
+    vowels, common = (sum(map(letters.count, chosen)) for chosen in (b"aeiouy", b"aeilnorst"))
+    if len(letters) >= 30 and (vowels < 0.25 * len(letters) or common < 0.45 * len(letters)):
         return True
     odd = re.findall(r"""[!"#$&'*;<>?@\[\\\]^`{}~\xa1-\xff]""", text)
     return len(odd) > max(15, 0.3 * len(text)) and len(set(odd)) > 6

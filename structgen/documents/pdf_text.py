@@ -6,6 +6,7 @@ PDFium's own text comes in the order in which it was drawn, which can be all the
 import ctypes
 import math
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,6 +26,9 @@ _DIGIT = re.compile(r"\d")
 _MAY_BE_SYMBOL = re.compile("[\uf020-\uf0ff]|^[\xa1-\xffoqxRT]$")
 _PLAIN = {0xFFFE: "-", 2: "-", 0xAD: "-"} | dict(enumerate(["ff", "fi", "fl", "ffi", "ffl", "st", "st"], 0xFB00))
 _FIELD_HEIGHT = 12
+# Called twice for each word, so without the checks of its arguments, which take longer than the call.
+_MEASURE: Any = ctypes.cast(raw.FPDFText_GetLooseCharBox, ctypes.CFUNCTYPE(ctypes.c_int))
+_SIDES = struct.Struct("4f").unpack
 
 
 def turned(place: Place, turns: int) -> Place:
@@ -73,21 +77,31 @@ class TypedText:
         return (round(quarters) + 2 * flipped) % 4 if abs(quarters - round(quarters)) < 0.15 else None
 
     def _pieces(self, words: list[re.Match[str]], turns: int) -> Iterator[_Piece]:
-        """Whole words, or the single characters of one whose parts may differ in size, height or font."""
-        measure, page, rect = raw.FPDFText_GetLooseCharBox, self._page, self._rect
+        """Runs of level words, and the single characters of a word whose parts may differ in size, height or font."""
+        page, rect, target = self._page, self._rect, ctypes.byref(self._rect)
+        run: list[Any] = []  # left, top, right, bottom, start and end
+        line = words[0].string
         for word in words:
             text, (start, end) = word[0], word.span()
-            measure(page, start, rect)
-            left, top, bottom = rect.left, rect.top, rect.bottom
-            measure(page, end - 1, rect)
+            _MEASURE(page, start, target)
+            left, top, _, bottom = _SIDES(rect)
+            _MEASURE(page, end - 1, target)
+            last, _, right, last_bottom = _SIDES(rect)
             mixed = not (text.isalpha() and text.isascii() and end - start > 1) and (
                 _MAY_BE_SYMBOL.search(text)
                 or (_DIGIT.search(text) and raw.FPDFText_CountRects(page, start, end - start) > 1)
             )
-            if not (mixed or turns) and rect.bottom == bottom and rect.left >= left:
-                yield (left, -top, rect.right, -bottom), text, start
+            whole = not (mixed or turns) and last_bottom == bottom and last >= left
+            if whole and run and run[3] == -bottom and 0 <= left - run[2] < CELL_GAP * (top - bottom):
+                run[2], run[5] = right, end
                 continue
-            yield from ((self._place(index, turns), self._character(index, word), index) for index in range(start, end))
+            if run:
+                yield tuple(run[:4]), line[run[4] : run[5]].replace("\xa0", " "), run[4]
+            run = [left, -top, right, -bottom, start, end] if whole else []
+            for index in () if whole else range(start, end):
+                yield self._place(index, turns), self._character(index, word), index
+        if run:
+            yield tuple(run[:4]), line[run[4] : run[5]].replace("\xa0", " "), run[4]
 
     def _place(self, index: int, turns: int) -> Place:
         rect = self._rect

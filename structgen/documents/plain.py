@@ -29,8 +29,7 @@ def decode(data: bytes, charset: str | None = None) -> Document:
         with suppress(UnicodeError, LookupError):
             return Document(_tidy(data.decode(name)))
     if encoding and encoding.name != "utf-8":
-        text = webencodings.decode(data, encoding)[0]
-        return Document(_tidy(text), notes=["Some characters could not be read."] * ("\ufffd" in text))
+        return Document(_tidy(webencodings.decode(data, encoding)[0]))
     notes: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "text")).write_bytes(data)
@@ -39,7 +38,7 @@ def decode(data: bytes, charset: str | None = None) -> Document:
                 return Document(_tidy(file.read()), notes=notes)
         except InputError as error:
             if charset:
-                return Document(_tidy(data.decode(errors="replace")), notes=["Some characters could not be read."])
+                return Document(_tidy(data.decode(errors="replace")))
             raise Unreadable(str(error).removeprefix(_SUBJECT).lstrip()) from None
 
 

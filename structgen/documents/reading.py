@@ -1,4 +1,4 @@
-"""Reading many documents on several workers, and showing a page of one."""
+"""Reading many documents on several workers, showing a page of one, and converting a workbook."""
 
 import queue
 import threading
@@ -83,6 +83,15 @@ def render_page(origin: Origin, page: int, limits: Limits) -> bytes | None:
     with closing(Worker(limits)) as worker, suppress(Unreadable):
         return worker.call("draw", file, origin["digest"], page)
     return None
+
+
+def convert_workbook(file: DocumentFile, limits: Limits) -> bytes:
+    """An .xls or .ods file as xlsx."""
+    with closing(Worker(limits)) as worker:
+        try:
+            return worker.call("convert", file)
+        except Unreadable as error:
+            raise InputError(_fault(file, str(error))) from None
 
 
 def _recall(file: DocumentFile, digest: str, known: Known | None) -> Reading | None:

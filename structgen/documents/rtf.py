@@ -11,7 +11,7 @@ _FONT = re.compile(rb"\\f(\d+)(?:\\[a-z]+-?\d* ?|\{[^{}]*\}|\s)*([A-Za-z][A-Za-z
 _SYMBOL_FIELD = re.compile(rb'SYMBOL (\d{1,5}) .{0,20}?"([^"]+)"')
 _POSITIONS = {b"super": marks.RAISED, b"sub": marks.LOWERED, b"nosupersub": None, b"plain": None}
 _NOT_TEXT = {b"fonttbl", b"colortbl", b"stylesheet", b"info", b"pict", b"fldinst", b"listtext", b"pntext", b"objdata"}
-_NOT_TEXT |= {b"listtable", b"listoverridetable", b"sp"}
+_NOT_TEXT |= {b"listtable", b"listoverridetable", b"pgdsctbl", b"sp"}
 _MARGIN = re.compile(rb"(header|footer)[lrf]?")
 
 
@@ -29,7 +29,8 @@ class _Group:
 def prepare_rtf(data: bytes) -> bytes:
     fonts = {number: symbol_font(name.decode()) for number, name in reversed(_FONT.findall(data[:200_000]))}
     output: list[bytes] = []
-    groups, footers, seen, place = [_Group()], [], set(), 0
+    footers: list[bytes] = []
+    groups, seen, place = [_Group()], set(), 0
     while token := _TOKEN.match(data, place):
         place, group, text, word = token.end(), groups[-1], token[0], token[1]
         is_character = word in (b"u", b"endash", b"emdash") or not (word or text[:1] in b"{}\r\n" or text == b"\\*")
@@ -80,7 +81,7 @@ def _apply(group: _Group, word: bytes, number: bytes | None, fonts: dict[bytes, 
         group.is_text = False
     if word == b"field":
         group.role = word
-    elif word == b"annotation" or _MARGIN.fullmatch(word):
+    elif group.is_text and (word == b"annotation" or _MARGIN.fullmatch(word)):
         group.role = word if word == b"annotation" else word[:6]
         return False
     return True

@@ -1,5 +1,6 @@
 """What a reader tells the user about the pages that went to text recognition."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
     from structgen.documents.ocr import Recognised
 
+_MOST_UNCERTAIN = 0.35  # of a page's words
+
 
 @dataclass
 class Scans:
@@ -18,6 +21,7 @@ class Scans:
     budget: Budget
     read: list[int] = field(default_factory=list)
     illegible: list[int] = field(default_factory=list)
+    unreliable: list[int] = field(default_factory=list)
 
     def recognise(self, image: "Image") -> "Recognised":
         from structgen.documents.ocr import recognise  # typed documents should not wait for NumPy
@@ -30,11 +34,19 @@ class Scans:
             self.read.append(number)
         if found.illegible:
             self.illegible.append(number)
+        words = sum(len(box.text.split()) for box in found.boxes)
+        if sum(len(box.uncertain) for box in found.boxes) > max(2, _MOST_UNCERTAIN * words):
+            self.unreliable.append(number)
 
-    def notes(self) -> list[str]:
+    def notes(self, name: Callable[[list[int]], str] = name_pages) -> list[str]:
         notes = []
         if self.read:
-            notes.append(f"Text on {name_pages(self.read)} was recognised from a picture.")
+            notes.append(f"Text on {name(self.read)} was recognised from a picture.")
         if self.illegible:
-            notes.append(f"Some lines on {name_pages(self.illegible)} could not be made out. See the original.")
+            notes.append(f"Some lines on {name(self.illegible)} could not be made out. See the original.")
+        if self.unreliable:
+            notes.append(
+                f"Much of the text on {name(self.unreliable)} may be wrong. The picture is unclear, or its "
+                "script is not Latin, Chinese or Japanese."
+            )
         return notes

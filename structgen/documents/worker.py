@@ -76,7 +76,8 @@ class _Process:
         return not self._ended.is_set() and self._child.poll() is None and self._memory < self._limits.max_read_mb << 19
 
     def call(self, request: Any) -> Any:
-        state, value = wire.ALIVE, None
+        state: str | None = wire.ALIVE
+        value = None
         # The pipes break or close if the process is ended meanwhile.
         with suppress(OSError, ValueError):
             if self._setup:

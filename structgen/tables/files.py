@@ -1,5 +1,6 @@
 """From paths to a table: which reader a file, a folder or a pipe goes to."""
 
+import io
 import logging
 import os
 import re
@@ -10,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from structgen.documents import Known
+from structgen.documents import DocumentFile, Known, convert_workbook
 from structgen.encoding import open_text
 from structgen.errors import InputError
 from structgen.settings import Limits, load_settings
@@ -21,6 +22,7 @@ from structgen.tables.documents import DOCUMENT_FORMATS, Progress, read_document
 from structgen.tables.frame import to_frame
 from structgen.tables.grid import check_header_row, require_rows
 from structgen.tables.header import is_labels
+from structgen.tables.hidden import hidden_attrs
 from structgen.tables.json_rows import read_json
 from structgen.tables.labels import join_labels, match_labels
 from structgen.tables.parquet_read import read_parquet
@@ -36,11 +38,13 @@ log = logging.getLogger(__name__)
 
 PathName = str | os.PathLike[str]
 
-INPUT_FORMATS = ("csv", "tsv", "xlsx", "xlsm", "json", "jsonl", "ndjson", "parquet", "txt")
+INPUT_FORMATS = ("csv", "tsv", "xlsx", "xlsm", "xls", "ods", "json", "jsonl", "ndjson", "parquet", "txt")
 _JSON = ("json", "jsonl", "ndjson")
+_WORKBOOKS = ("xlsx", "xlsm", "xls", "ods")
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _ZIP = b"PK\x03\x04"
 _FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "is an old Excel file or Word file, or has a password. Save it as xlsx or docx without one",
+    _OLD_OFFICE: "is an old Excel file or Word file. Give it by a name that ends in .xls or .doc",
     b"\x1f\x8b": "is compressed with gzip. Unpack it first",
     b"%PDF-": "is a PDF. Give it by a name that ends in .pdf, or export the table as CSV or xlsx",
 }
@@ -102,18 +106,23 @@ def read_table(
     split: int | None = None,
     labels: PathName | None = None,
 ) -> "pandas.DataFrame":
-    """Read a CSV, TSV, xlsx, JSON, JSON Lines, Parquet or text file, or documents. CSV cells stay text."""
+    """Read a CSV, TSV, workbook, JSON, JSON Lines, Parquet or text file, or documents. CSV cells stay text."""
     table = open_table(path, sheet=sheet, header_row=header_row, split=split, labels=labels)
-    return to_frame(table.columns, (list(row.values()) for row in table), [None] * len(table.columns))
+    frame = to_frame(table.columns, (list(row.values()) for row in table), [None] * len(table.columns))
+    frame.attrs.update(hidden_attrs(table.types, table))
+    return frame
 
 
 def list_sheets(path: PathName, limits: Limits | None = None) -> list[str]:
     """The names of a workbook's sheets, or none for any other file."""
     path = Path(path).expanduser()
-    if ending(path) not in ("xlsx", "xlsm") or not path.is_file():
+    source = Source(path.name, limits or load_settings().limits, packed=True)
+    if ending(path) not in _WORKBOOKS or not path.is_file():
         return []
     with path.open("rb") as file:
-        return sheet_names(file, Source(path.name, limits or load_settings().limits, packed=True))
+        if _is_other_workbook(file, ending(path)):
+            return sheet_names(_as_xlsx(path, source), source)
+        return sheet_names(file, source) if ending(path) != "xls" or file.read(4) == _ZIP else []
 
 
 def ending(path: Path) -> str:
@@ -139,7 +148,7 @@ def _paths(source: PathName | Sequence[PathName]) -> list[Path]:
 
 def _refuse_choices(name: str, sheet: str | None, header_row: int | None = None) -> None:
     if sheet is not None:
-        raise InputError(f"{name} has no sheets. Choose a sheet only for an xlsx workbook.")
+        raise InputError(f"{name} has no sheets. Choose a sheet only for a workbook.")
     if header_row is not None:
         raise InputError(f"{name} has no header row. Choose one only for CSV, xlsx or plain text.")
 
@@ -189,6 +198,12 @@ def _read_file(path: Path, kind: str, source: Source, sheet: str | None, header_
     with path.open("rb") as binary:
         start = binary.read(8)
         binary.seek(0)
+        if _is_other_workbook(binary, kind):
+            source.packed = True
+            return require_rows(read_xlsx(_as_xlsx(path, source), source, sheet, header_row), source)
+        # Banks and portals export text and web pages under this ending.
+        if kind == "xls" and start.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n").startswith((b"<", b"MIME")):
+            raise InputError(f"{source.name} is a web page or XML inside. Open it in Excel and save it as xlsx.")
         for mark, problem in _FOREIGN.items():
             if start.startswith(mark):
                 raise InputError(f"{source.name} {problem}.")
@@ -201,6 +216,19 @@ def _read_file(path: Path, kind: str, source: Source, sheet: str | None, header_
         _refuse_choices(source.name, sheet, header_row if kind in (*_JSON, "parquet") else None)
         table = read_parquet(binary, source) if source.packed else _read_text(path, kind, source, header_row)
         return require_rows(table, source)
+
+
+def _is_other_workbook(file: IO[bytes], kind: str) -> bool:
+    """Whether it is an .xls or .ods file inside."""
+    start = file.read(100)
+    file.seek(0)
+    if start.startswith(_ZIP) and b"opendocument.spreadsheet" in start:
+        return True
+    return bool(start) and (kind == "ods" or (kind in _WORKBOOKS and start.startswith(_OLD_OFFICE)))
+
+
+def _as_xlsx(path: Path, source: Source) -> IO[bytes]:
+    return io.BytesIO(convert_workbook(DocumentFile(source.name, str(path)), source.limits))
 
 
 def _read_text(path: Path, kind: str, source: Source, header_row: int | None) -> Table:

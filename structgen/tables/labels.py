@@ -18,8 +18,7 @@ def join_labels(documents: Table, labels: Table) -> Table:
         raise InputError("Labels are joined to documents, and these rows are not. Put the columns in the table itself.")
     matched, notes = match_labels(dict.fromkeys(row["file"] for row in documents), labels)
     added = [name for name in labels.columns if column_key(name) != "file"]
-    if clash := [name for name in added if column_key(name) in map(column_key, documents.columns)]:
-        raise InputError(f'{_title(labels)} has a column "{clash[0]}", as the documents do. Rename or remove it.')
+    _refuse_clash(labels, documents.columns)
 
     def rows() -> Iterator[InputRow]:
         for row in documents.input_rows():
@@ -29,7 +28,7 @@ def join_labels(documents: Table, labels: Table) -> Table:
 
     table = documents.with_rows([*documents.columns, *added], rows)
     table.notes += [*labels.notes, *notes]
-    table.types = documents.types | {name: kind for name, kind in labels.types.items() if name in added}
+    table.types = documents.types | {name: labels.types[name] for name in added if name in labels.types}
     table.files = documents.files + labels.files
     return table
 
@@ -45,6 +44,7 @@ def match_labels(files: Iterable[str], labels: Table) -> tuple[dict[str, InputRo
         raise InputError(
             f'{title} needs a column "file" with the documents\' names. It has {", ".join(labels.columns):.200}.'
         )
+    _refuse_clash(labels, ["text"])
     whole, partial = defaultdict(list), defaultdict(list)
     for name in names:
         whole[_key(name)].append(name)
@@ -78,6 +78,12 @@ def match_labels(files: Iterable[str], labels: Table) -> tuple[dict[str, InputRo
     if bare := [name for name in names if name not in matched]:
         notes.append(f"{title} has no row for {name_some(bare)}.")
     return {name: row for name, (_, _, row) in matched.items()}, notes
+
+
+def _refuse_clash(labels: Table, columns: list[str]) -> None:
+    taken = set(map(column_key, columns)) - {"file"}
+    if clash := [name for name in labels.columns if column_key(name) in taken]:
+        raise InputError(f'{_title(labels)} has a column "{clash[0]}", as the documents do. Rename or remove it.')
 
 
 def _title(labels: Table) -> str:

@@ -3,21 +3,40 @@
 import datetime
 import html
 import random
+import zipfile
 import zlib
 from decimal import Decimal
 from email.message import EmailMessage
 
 
-def write_pdf(path, pages, trailer=""):
-    """`pages` holds each page's lines, in Windows-1252."""
-    font = b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
-    kids = " ".join(f"{4 + 2 * page} 0 R" for page in range(len(pages)))
-    objects = [b"<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>".encode(), font]
-    for lines in pages:
-        shown = " ".join(f"<{line.encode('cp1252').hex()}> Tj T*" for line in lines)
-        stream = zlib.compress(f"BT /F 10 Tf 14 TL 50 790 Td {shown} ET".encode())
-        page = "<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
-        objects.append(f"{page}/Contents {len(objects) + 2} 0 R>>".encode())
+def pdf_text(x, y, text, size=10, font="F"):
+    """Operators that show `text` at that many points from the left and from the top."""
+    return f"BT /{font} {size} Tf {x} {842 - y} Td <{text.encode('cp1252').hex()}> Tj ET\n"
+
+
+def pdf_picture(image, x=0, y=0, width=595, height=842):
+    data = zlib.compress(image.convert("L").tobytes()).hex()
+    settings = f"/W {image.width}/H {image.height}/BPC 8/CS/G/F[/AHx/Fl]"
+    return f"q {width} 0 0 {height} {x} {842 - y - height} cm BI{settings} ID {data}> EI Q\n"
+
+
+def write_pdf(path, pages, trailer="", catalog="", settings="", extra=()):
+    """A page is a list of lines in Windows-1252, or a string of operators.
+
+    `settings` goes into each page's dictionary. The objects in `extra` are numbered from 3.
+    """
+    fonts = "/F<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>"
+    fonts += "/S<</Type/Font/Subtype/Type1/BaseFont/Symbol>>"
+    fonts += "/W<</Type/Font/Subtype/TrueType/BaseFont/Wingdings/Encoding/WinAnsiEncoding/FirstChar 254/Widths[900]>>"
+    kids = " ".join(f"{3 + len(extra) + 2 * page} 0 R" for page in range(len(pages)))
+    objects = [f"<</Type/Catalog/Pages 2 0 R{catalog}>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>", *extra]
+    objects = [text.encode() for text in objects]
+    for content in pages:
+        if not isinstance(content, str):
+            content = "".join(pdf_text(50, 52 + 14 * row, line) for row, line in enumerate(content))
+        stream = zlib.compress(content.encode())
+        page = f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<<{fonts}>>/XObject<</X 3 0 R>>>>"
+        objects.append(f"{page}{settings}/Contents {len(objects) + 2} 0 R>>".encode())
         objects.append(b"<</Length %d/Filter/FlateDecode>>stream\n%b\nendstream" % (len(stream), stream))
     body, index = b"%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
@@ -25,6 +44,16 @@ def write_pdf(path, pages, trailer=""):
         body += b"%d 0 obj\n%b\nendobj\n" % (number, content)
     end = f"trailer\n<</Size {len(objects) + 1}/Root 1 0 R{trailer}>>\nstartxref\n{len(body)}\n%%EOF\n"
     path.write_bytes(body + (index + end).encode())
+
+
+def write_endless_pdf(path):
+    """Forms that each draw the next one ten times: 2 KB, which PDFium unfolds until memory runs out."""
+    forms = []
+    for number in range(3, 13):
+        inner, content = (f"/X {number + 1} 0 R", "/X Do " * 10) if number < 12 else ("", "0 0 m 9 9 l S")
+        settings = f"/Subtype/Form/BBox[0 0 9 9]/Resources<</XObject<<{inner}>>>>/Length {len(content)}"
+        forms.append(f"<<{settings}>>stream\n{content}\nendstream")
+    write_pdf(path, ["/X Do"], extra=forms)
 
 
 def draw_photo(lines, size=32):
@@ -53,6 +82,22 @@ def write_email(path, body, attachments=()):
     for file in attachments:
         message.add_attachment(file.read_bytes(), "application", "octet-stream", filename=file.name)
     path.write_bytes(bytes(message))
+
+
+def write_open_document(path, kind, body, styles="", master_pages=""):
+    """`kind` is "text" or "spreadsheet"; the rest is XML."""
+    prefixes = ("office", "style", "table", "text")
+    spaces = " ".join(f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in prefixes)
+    parts = {
+        "content": f"<office:automatic-styles>{styles}</office:automatic-styles>"
+        f"<office:body><office:{kind}>{body}</office:{kind}></office:body>",
+        "styles": f"<office:master-styles>{master_pages}</office:master-styles>",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", f"application/vnd.oasis.opendocument.{kind}")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        for name, xml in parts.items():
+            archive.writestr(f"{name}.xml", f"<office:document-{name} {spaces}>{xml}</office:document-{name}>")
 
 
 def write_document(path, above, rows=(), below=()):

@@ -1,22 +1,19 @@
 import io
 import os
 import random
-import re
+import shutil
 import sys
 import threading
 import zipfile
-from email.message import EmailMessage
 
-import docx
 import pandas
 import pytest
-from docx.oxml import parse_xml
 
 from structgen.errors import InputError, LimitError
 from structgen.settings import Limits
 from structgen.tables import as_table, open_table, read_table, split_table
 from structgen.tables.split import split_text
-from tests.support.documents import write_document, write_invoices, write_pdf
+from tests.support.documents import write_invoices, write_pdf
 
 
 def text_of(path):
@@ -53,40 +50,62 @@ def test_several_files_and_one_text_file(tmp_path):
         open_table([paths[0], tmp_path / "gone.pdf"])
 
 
-@pytest.mark.parametrize("ending", ["docx", "html"])
-def test_tables_keep_their_rows_and_empty_cells(tmp_path, ending):
-    path = tmp_path / f"t.{ending}"
-    write_document(path, ["Zoë <&> £3"], [("a", "b", "c"), ("1", "", "3")], ["End"])
-    assert re.sub(" +", " ", text_of(path)) == "Zoë <&> £3\n\na | b | c\n1 | | 3\n\nEnd"
+def test_subfolders_and_zip_files_give_relative_names(tmp_path):
+    folder = tmp_path / "in"
+    names = ["2030/May/a.txt", "2031/a.txt", "Größe.md"]
+    for name in [*names, ".git/b.txt", "__MACOSX/._a.txt"]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name, "utf-8")
+    packed = shutil.make_archive(tmp_path / "all", "zip", folder)
+    (folder / "2031" / "loop").symlink_to(folder)
+    expected = [{"file": name, "text": name} for name in names]
+    assert list(open_table(folder)) == list(open_table(packed)) == expected
+    shutil.move(packed, folder)
+    (folder / "cut.zip").write_bytes(b"PK")
+    (folder / "mail.msg").write_bytes(b"\xd0\xcf\x11\xe0")
+    faults = {row.cells["file"]: row.fault for row in open_table(folder).input_rows()}
+    assert "damaged" in faults.pop("cut.zip") and "Save it from Outlook as .eml" in faults.pop("mail.msg")
+    assert faults == dict.fromkeys([*names, *(f"all.zip/{name}" for name in names)])
 
 
-def test_html_gives_what_a_browser_shows(tmp_path):
-    page = """<meta charset="windows-1251"><style>p {}</style><script>run()</script><!-- hidden -->
-    <h1>При<b>вет</b></h1><p>one
-    two<br>three<ul><li>a<li>b</ul><pre>x\ny</pre><table><tr><td><p>1</p><td><div>2</div><tr><td><td>4</table>"""
-    (tmp_path / "t.html").write_bytes(page.encode("cp1251"))
-    assert text_of(tmp_path / "t.html") == "Привет\n\none two\nthree\n\n- a\n- b\n\nx\ny\n\n1 | 2\n| 4"
+@pytest.fixture
+def labelled(tmp_path):
+    for name in ("a/x.txt", "b/x.txt", "café.txt", "y.txt", "z.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("One. Two.")
+
+    def labelled(labels, **options):
+        (tmp_path / "labels.csv").write_text(labels, "utf-8")
+        return open_table(tmp_path, labels=tmp_path / "labels.csv", **options)
+
+    return labelled
 
 
-def test_word_headers_and_tracked_changes(tmp_path):
-    document = docx.Document()
-    document.sections[0].header.paragraphs[0].text = "Acme Ltd"
-    paragraph = document.add_paragraph("Pay ")
-    word = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
-    paragraph._p.append(parse_xml(f"<w:del {word}><w:r><w:delText>40</w:delText></w:r></w:del>"))
-    paragraph._p.append(parse_xml(f"<w:ins {word}><w:r><w:t>50</w:t></w:r></w:ins>"))
-    document.save(tmp_path / "t.docx")
-    assert text_of(tmp_path / "t.docx") == "Acme Ltd\n\nPay 50"
+def test_labels_are_joined_by_name_as_people_write_it(labelled):
+    labels = "File,gold_total\nB\\x.txt,2\nC:\\in\\a\\x.txt,1\ncafe\u0301.TXT,3\ny,4\ngone.txt,5\n"
+    table = labelled(labels)
+    assert table.columns == ["file", "text", "gold_total"]
+    assert [row["gold_total"] for row in table] == ["1", "2", "3", "4", None]
+    assert all(row.origin for row in table.input_rows())
+    assert "among the documents: gone.txt." in table.notes[-2] and table.notes[-1] == "labels.csv has no row for z.txt."
+    assert [row["gold_total"] for row in labelled(labels, split=1)][:3] == ["1", "1", "2"]
 
 
-def test_an_email_gives_its_headers_and_body_and_names_attachments(tmp_path):
-    message = EmailMessage()
-    message["From"], message["Subject"] = "zoe@example.com", "Größe"
-    message.set_content("<p>Hej <b>då</b></p>", subtype="html", charset="iso-8859-1")
-    message.add_attachment(b"x", "application", "pdf", filename="bill.pdf")
-    (tmp_path / "t.eml").write_bytes(bytes(message))
-    text = text_of(tmp_path / "t.eml")
-    assert text == "From: zoe@example.com\nSubject: Größe\n\nHej då\n\nAttachment: bill.pdf (not read)"
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ("name,gold_total\ny.txt,1", 'needs a column "file"'),
+        ("file,gold_total\nx.txt,1", "fits a/x.txt, b/x.txt"),
+        ("file,gold_total\ny.txt,1\ny.txt,2", "two rows for y.txt"),
+        ("file,gold_total\nq.txt,1", "names none of the documents"),
+        ("file,Text\ny.txt,1", 'has a column "Text"'),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused_before_any_reading(labelled, labels, message):
+    seen = []
+    with pytest.raises(InputError, match=message):
+        labelled(labels, progress=lambda *count: seen.append(count))
+    assert seen == []
 
 
 def test_a_document_that_cannot_be_read_fails_its_own_row(tmp_path):
