@@ -9,7 +9,19 @@ from structgen.run.host import EngineHost
 from structgen.ui.theme import static
 from structgen.ui.viewer import Viewer
 
-_RESULTS_SCRIPTS = ("common", "controls", "table", "correct", "row", "review", "accuracy", "download", "runs", "start")
+_RESULTS_SCRIPTS = (
+    "common",
+    "clicks",
+    "controls",
+    "table",
+    "correct",
+    "row",
+    "review",
+    "accuracy",
+    "download",
+    "runs",
+    "start",
+)
 
 
 def engine_line(host: EngineHost) -> gr.HTML:

@@ -1,5 +1,6 @@
 """What a person does on the page, for the tests in Chromium."""
 
+import json
 import re
 from pathlib import Path
 
@@ -16,6 +17,11 @@ def expect(locator):
 
 def press(page, name):
     page.get_by_role("button", name=re.compile(f"^{name}( [▼↑↓])?$")).first.click()
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
 
 
 def type_schema(page, text):
@@ -48,6 +54,11 @@ def download(page, button):
 def saved(download):
     file = Path(download.path())
     return file.rename(file.with_name(download.suggested_filename))
+
+
+def records(page):
+    page.locator(".format").select_option("json")
+    return json.loads(download(page, "Download").read_text())
 
 
 def cell(page, line, field):

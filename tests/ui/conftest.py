@@ -60,7 +60,7 @@ def visit(browser, start, shared_site, monkeypatch):
         contexts.append(context)
         context.set_default_timeout(TIMEOUT)
         context.on("weberror", lambda error: faults.append(error.error))
-        allowed = (url.partition("#")[0], "data:")
+        allowed = ("http://127.0.0.1:", "data:")
         context.on("request", lambda request: request.url.startswith(allowed) or faults.append(request.url))
         page = context.new_page()
         page.goto(url)

@@ -11,7 +11,7 @@ from structgen.errors import RowError
 from structgen.tables import read_table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, Person, person
-from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, press
+from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, keys, press, records
 from tests.ui.site import character, name_in, running
 
 pytestmark = pytest.mark.browser
@@ -45,16 +45,6 @@ def orders(visit):
     return page
 
 
-def records(page):
-    page.locator(".format").select_option("json")
-    return json.loads(download(page, "Download").read_text())
-
-
-def keys(page, *names):
-    for name in names:
-        page.keyboard.press(name)
-
-
 def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
     page = orders(visit)
     form = page.locator(".cell-editor")
@@ -70,7 +60,7 @@ def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
     expect(cell(page, 0, 3)).to_have_text("small")
 
     edit(1)
-    keys(page, "Space", "Enter")
+    keys(page, "y", "Enter")
     expect(cell(page, 0, 1)).to_have_text("true")
     keys(page, "ArrowRight", "Enter")
     form.locator("input[type=date]").fill("2027-12-24")
@@ -79,7 +69,7 @@ def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
     edit(2)
     form.get_by_label("due is empty").check()
     page.locator(".summary").click()
-    expect(cell(page, 0, 2)).to_have_text("")
+    expect(cell(page, 0, 2)).to_have_text("empty")
 
     edit(5)
     for text, fault in (("{", "not JSON"), ('{"a": "b"}', "extra")):
@@ -104,6 +94,20 @@ def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
     assert record["model_output"]["items"] == ITEMS
 
 
+def test_null_looks_like_no_value_and_a_cleared_box_is_null(visit):
+    page = visit(
+        reply=lambda request: Answer('{"paid": null, "note": "late"}', "end", [(9, 0.0), (4, -2.0), (17, 0.0)])
+    )
+    describe(page, "Ann", "class Bill(BaseModel):\n    paid: bool | None\n    note: str | None", PROMPT)
+    generate(page, "1 of 1 valid")
+    expect(page.locator("td.doubtful")).to_have_text("empty")
+    page.locator(ROWS).locator("th").click()
+    expect(page.locator(".review .pills label:has(:checked)")).to_have_text("Empty")
+    keys(page, "Tab", "ControlOrMeta+a", "Backspace", "Enter")
+    finished(page, "1 checked")
+    assert records(page)[0]["output"] == {"paid": None, "note": None}
+
+
 def test_items_are_added_and_removed_and_a_failed_row_is_filled_in(visit):
     page = orders(visit)
     page.locator(ROWS).first.locator("th").click()
@@ -117,6 +121,7 @@ def test_items_are_added_and_removed_and_a_failed_row_is_filled_in(visit):
     expect(page.locator(".review > .fault")).to_be_visible()
     page.get_by_label("shop", exact=True).fill("Torn")
     page.get_by_label("extra", exact=True).fill("{}")
+    page.locator(".review").get_by_label("No", exact=True).check()
     page.locator(".review").get_by_label("large").check()
     keys(page, "Enter")
     finished(page, "2 of 2 valid · 2 checked")

@@ -17,12 +17,13 @@ window.structgen = (() => {
     }
   };
 
-  let token = read("token");
-  if (!/^[0-9a-f]{32}$/.test(token)) {
-    const bytes = crypto.getRandomValues(new Uint8Array(16));
-    token = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-    write("token", token);
-  }
+  // Local storage belongs to one port. A cookie goes to every port of a host, so it is set only for this machine's own.
+  const local = ["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
+  const keys = [read("token"), local && document.cookie.match(/(?:^|; )structgen-token=(\w+)/)?.[1]];
+  const random = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0"));
+  const token = keys.find((key) => /^[0-9a-f]{32}$/.test(key)) ?? random.join("");
+  write("token", token);
+  if (local) document.cookie = `structgen-token=${token}; path=/; max-age=${400 * 86400}; samesite=strict`;
 
   addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.target.closest("#results :is(dialog, form)")) return;

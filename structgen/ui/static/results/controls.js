@@ -4,10 +4,10 @@ const MAX_PILLS = 8;
 let radioGroups = 0;
 
 function control(field, value) {
-  const kinds = { choice: choiceControl, switch: switchControl, list: listControl };
+  const kinds = { choice: choiceControl, switch: yesNoControl, list: listControl };
   const moment = ["date", "time", "date-time"].includes(field.type);
   const plain = (kinds[field.type] ?? (moment ? momentControl : textControl))(field, value);
-  const { node, read } = field.nullable && field.type !== "choice" ? withEmpty(field, value, plain) : plain;
+  const { node, read } = field.nullable && !["choice", "switch"].includes(field.type) ? withEmpty(field, value, plain) : plain;
   const initial = JSON.stringify(read());
   return {
     node,
@@ -24,14 +24,15 @@ function control(field, value) {
 
 function withEmpty(field, value, { node, read }) {
   const empty = make("input", { type: "checkbox", checked: value === null, ariaLabel: `${field.name} is empty` });
-  node.addEventListener("input", () => (empty.checked = false));
+  // Clearing a box means null. A date that is half typed reads as cleared too, and is left to be refused.
+  node.addEventListener("input", ({ target }) => (empty.checked = read().trim?.() === "" && !target.validity.badInput));
   return {
     node: make("div", { className: "nullable" }, node, make("label", { className: "is-empty" }, empty, "Empty")),
     read: () => (empty.checked ? null : read()),
   };
 }
 
-function choiceControl(field, value) {
+function choiceControl(field, value, labels = new Map()) {
   const choices = field.nullable ? [...field.choices, null] : field.choices;
   if (choices.length > MAX_PILLS) {
     const options = choices.map((choice) => make("option", {}, choice ?? "Empty"));
@@ -42,7 +43,7 @@ function choiceControl(field, value) {
   const name = `choice-${radioGroups++}`;
   const radios = choices.map((choice) => make("input", { type: "radio", name, checked: choice === value }));
   const pills = choices.map((choice, at) =>
-    make("label", { className: choice === null ? "none" : "" }, radios[at], choice ?? "Empty"),
+    make("label", { className: choice === null ? "none" : "" }, radios[at], labels.get(choice) ?? choice ?? "Empty"),
   );
   const node = make("div", { className: "pills", role: "radiogroup", ariaLabel: field.name }, ...pills);
   // A letter picks the next choice that starts with it, as in a list.
@@ -55,9 +56,9 @@ function choiceControl(field, value) {
   return { node, read: () => choices[radios.findIndex((radio) => radio.checked)] ?? null };
 }
 
-function switchControl(field, value) {
-  const box = make("input", { type: "checkbox", role: "switch", checked: value === "true", ariaLabel: field.name });
-  return { node: make("label", { className: "switch" }, box), read: () => String(box.checked) };
+function yesNoControl(field, value) {
+  const labels = new Map([["true", "Yes"], ["false", "No"]]);
+  return choiceControl({ ...field, choices: [...labels.keys()] }, value, labels);
 }
 
 // The browser's pickers know no time zone, so a value's own is shown beside them and kept.

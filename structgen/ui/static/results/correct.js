@@ -1,4 +1,4 @@
-// Correcting one cell, in a small form that opens over it.
+// Correcting one cell, in a small form that hangs from its row.
 const cellForm = find(".cell-editor");
 let editing = null; // the row and field that the form holds, which are the only ones that it can save to
 let cellClicks = 0;
@@ -6,7 +6,7 @@ let cellClicks = 0;
 async function editCell(cell, position) {
   const click = ++cellClicks;
   const { field: name, item, part } = cell.edits;
-  const box = cell.getBoundingClientRect();
+  const place = { position, item: cell.parentNode.dataset.item, column: cell.cellIndex };
   // A change that is being saved, or was refused, keeps the form.
   if (editing && !(await editing.saving)) return;
   const row = await act("row", { position });
@@ -16,15 +16,39 @@ async function editCell(cell, position) {
   const entry = item == null ? null : field.value?.[item];
   const input = entry ? control(field.items.find((one) => one.name === part), entry.cells[part]) : control(field, field.value);
   const listWith = (value) => field.value.map(({ was }, at) => ({ was, cells: at === item ? { [part]: value } : {} }));
-  editing = { row, input, changes: () => ({ [name]: entry ? listWith(input.read()) : input.read() }) };
+  editing = { row, input, place, changes: () => ({ [name]: entry ? listWith(input.read()) : input.read() }) };
 
   find(".cell-editor .slot").replaceChildren(fieldBlock(entry ? { name: `${name}.${part}` } : field, input));
+  say(".cell-editor .buttons small", `Row ${row.label}`);
   notify(".cell-editor .fault", null);
   cellForm.showPopover();
+  revealCellEditor();
+  input.focus();
+}
+
+// The table may have been drawn again since the form opened.
+function editedCell() {
+  const { position, item, column } = editing.place;
+  return tableBody.querySelector(`[data-position="${position}"][data-item="${item}"]`)?.cells[column];
+}
+
+// The form moves with its cell and goes out of sight with it. As in a spreadsheet, a key brings both back.
+function placeCellEditor() {
+  const box = editing && editedCell()?.getBoundingClientRect();
+  if (!box) return;
+  const frame = find(".scroller").getBoundingClientRect();
+  const top = frame.top + find(".scroller thead").offsetHeight;
+  cellForm.classList.toggle("away", box.bottom <= top || box.top >= frame.bottom || box.right <= frame.left || box.left >= frame.right);
   const left = Math.min(box.left, document.documentElement.clientWidth - cellForm.offsetWidth - 8);
   cellForm.style.left = `${Math.max(left, 8) + scrollX}px`;
-  cellForm.style.top = `${box.top + scrollY}px`;
-  input.focus();
+  cellForm.style.top = `${box.bottom + scrollY}px`;
+}
+
+function revealCellEditor() {
+  if (!editing) return;
+  editedCell()?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  placeCellEditor();
+  cellForm.scrollIntoView({ block: "nearest" });
 }
 
 function closeCellEditor() {
@@ -35,6 +59,11 @@ function closeCellEditor() {
   if (focused) moveCursor(cursor.line, cursor.column);
 }
 
+function leaveCell() {
+  if (editing?.input.changed()) saveCell();
+  else closeCellEditor();
+}
+
 // Resolves to whether the cell was saved.
 function saveCell() {
   const edit = editing;
@@ -42,7 +71,10 @@ function saveCell() {
   return (edit.saving ??= ask("check", { run: id, position, changes: edit.changes() }).then((reply) => {
     edit.saving = null;
     notify(".cell-editor .fault", reply.fault);
-    if (reply.fault) return false;
+    if (reply.fault) {
+      revealCellEditor();
+      return false;
+    }
     if (editing === edit) closeCellEditor();
     say(".saved span", `Row ${label} is checked.`);
     find(".saved").hidden = false;
@@ -67,6 +99,7 @@ async function afterCheck({ revision }) {
   await repaintTable();
   poll();
   refreshAccuracy();
+  dispatchEvent(new Event("structgen-checked"));
 }
 
 submitOnEnter(cellForm);
@@ -80,11 +113,14 @@ cellForm.onclick = (event) => {
 };
 cellForm.onkeydown = (event) => {
   if (event.key === "Escape") closeCellEditor();
+  else if (cellForm.classList.contains("away")) revealCellEditor();
 };
 find(".cell-editor .cancel").onclick = closeCellEditor;
 // As in a spreadsheet, clicking elsewhere keeps what was typed.
-document.addEventListener("pointerdown", (event) => {
-  if (!editing || cellForm.contains(event.target)) return;
-  if (editing.input.changed()) saveCell();
-  else closeCellEditor();
+document.addEventListener("mousedown", ({ target }) => {
+  const scrollBar = target.matches(".scroller, html");
+  if (editing && !scrollBar && !cellForm.contains(target)) leaveCell();
 });
+document.addEventListener("scroll", placeCellEditor, true);
+addEventListener("resize", placeCellEditor);
+new ResizeObserver(placeCellEditor).observe(cellForm);

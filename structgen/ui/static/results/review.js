@@ -19,7 +19,7 @@ function reviewInOrder(order) {
 }
 
 function beginSitting(order, first) {
-  closeCellEditor();
+  leaveCell();
   const id = dialog.open ? sitting.run : run;
   const table = view?.rows.map((row) => row.position) ?? [];
   sitting = { run: id, table, order, goal: 0, trail: [], at: -1, confirmed: new Set(), busy: false };
@@ -126,12 +126,26 @@ async function saveRow(mine) {
   return reply;
 }
 
+const rowChanged = () => Boolean(shownRow?.controls.some((one) => one.changed()));
+
+// Moving to another row keeps what was typed. If that is refused, the row stays.
+function leaveRow(move) {
+  return step(async (mine) => (!rowChanged() || (await saveRow(mine))) && move(mine));
+}
+
 function goBack() {
-  step(({ trail, at }) => at > 0 && visit(trail[at - 1]));
+  if (sitting.at > 0) leaveRow(({ trail, at }) => visit(trail[at - 1]));
 }
 
 function skipRow() {
-  if (shownRow && sitting.order !== "random") step(advance);
+  if (shownRow && sitting.order !== "random") leaveRow(advance);
+}
+
+// Closing is the way to give a change up, so it asks first.
+function closeReview() {
+  if (!rowChanged() || shownRow.warned) return dialog.close();
+  shownRow.warned = true;
+  notify(".review > .fault", "Your change to this row is not saved. Confirm it, or close again to drop it.");
 }
 
 submitOnEnter(reviewForm);
@@ -154,11 +168,17 @@ find(".review .keep").onclick = () =>
     trigger("keep", question("keep", { run: id, positions: [position] }));
   });
 dialog.onkeydown = (event) => {
-  const move = { PageUp: goBack, PageDown: skipRow }[event.key];
-  if (!move || event.target.closest(".source")) return;
+  const move = { PageUp: goBack, PageDown: skipRow, Escape: closeReview }[event.key];
+  if (!move || (move !== closeReview && event.target.closest(".source"))) return;
   event.preventDefault();
-  move();
+  if (!event.repeat) move();
 };
+// A phone's Back button.
+dialog.oncancel = (event) => {
+  event.preventDefault();
+  closeReview();
+};
+reviewForm.oninput = () => shownRow && (shownRow.warned = false);
 dialog.onclose = () => {
   if (dialog.open) return;
   const { order, trail, at } = sitting;
@@ -169,7 +189,7 @@ dialog.onclose = () => {
 };
 find(".review .skip").onclick = skipRow;
 for (const one of dialog.querySelectorAll(".back")) one.onclick = goBack;
-for (const one of dialog.querySelectorAll(".close, .finish")) one.onclick = () => dialog.close();
-for (const one of find(".orders").children) one.onclick = () => reviewInOrder(one.value);
+for (const one of dialog.querySelectorAll(".close, .finish")) one.onclick = closeReview;
+for (const one of find(".orders").children) one.onclick = () => leaveRow(() => reviewInOrder(one.value));
 for (const one of element.querySelectorAll(".check-random")) one.onclick = () => reviewInOrder("random");
 for (const one of element.querySelectorAll(".check-doubt")) one.onclick = () => reviewInOrder("doubt");

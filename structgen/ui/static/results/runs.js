@@ -6,25 +6,27 @@ let formTicket = null; // the last ticket from Generate, whose refusal the form 
 let stopPressed = false; // since the last Generate, whose ticket may still be on its way
 let drawnState = null; // the run's state when its table was last drawn
 let pollTimer = null;
+let firstReply = true;
 
 const shownRun = () => runs.find((info) => info.id === run);
 const stateOf = (info) => `${info.id} ${info.revision} ${info.running}`;
 
-function show(id) {
-  run = id;
+// The form owns the choice of run, so that the two never show different jobs.
+function showJobsRun() {
+  run = structgen.job.run;
   drawnState = null;
-  structgen.write("run", id);
   notify(".refused", null);
   resetTable();
   resetAccuracy();
+  poll();
 }
 
 const poll = oneAtATime(async () => {
   clearTimeout(pollTimer);
   const started = performance.now();
-  const asked = awaited;
-  const reply = await ask("runs", { ticket: asked ?? "" });
-  if (reply.runs && asked === awaited) await follow(reply);
+  const [ticket, id] = [awaited, run];
+  const reply = await ask("runs", { ticket: ticket ?? "" });
+  if (reply.runs && ticket === awaited && id === run) await follow(reply);
   else if (reply.fault && !reply.offline) notify(".refused", reply.fault);
   const busy = awaited || runs.some((info) => info.running);
   const pause = Math.max(busy ? 400 : 2500, 2 * (performance.now() - started));
@@ -32,26 +34,37 @@ const poll = oneAtATime(async () => {
 });
 
 async function follow(reply) {
-  const opening = reply.started || (reply.reviewed && !run && reply.runs.length);
   ({ runs, waiting } = reply);
-  if (reply.started) show(reply.started);
-  if (reply.error && awaited !== formTicket) notify(".refused", reply.error);
-  if (!waiting[awaited]) awaited = Object.keys(waiting)[0] ?? null;
-  if (!shownRun() && !awaited) {
-    const ids = runs.map((info) => info.id);
-    const id = [reply.reviewed, structgen.read("run"), ...ids].find((one) => ids.includes(one)) ?? null;
-    if (id !== run) show(id);
-  }
+  const opened = chooseRun(reply);
   const info = shownRun();
   drawSummary(info);
   drawStoredRuns();
   offerComparisons();
   if (info && stateOf(info) !== drawnState && !dialog.open) {
     drawnState = stateOf(info);
+    find(".export-notes").hidden = true;
     await refreshTable();
     await refreshAccuracy();
+    dispatchEvent(new Event("structgen-checked"));
   }
-  if (opening) find(".main").scrollIntoView({ block: "nearest" });
+  if (opened) find(".main").scrollIntoView({ block: "nearest" });
+}
+
+// Returns whether a run has come on show.
+function chooseRun({ started, error, reviewed }) {
+  const fromForm = awaited === formTicket;
+  if (!waiting[awaited]) awaited = null;
+  // A page that was reloaded while its run waited for the model goes on waiting.
+  if (firstReply) awaited ??= Object.keys(waiting)[0] ?? null;
+  firstReply = false;
+  if (error && !fromForm) notify(".refused", error);
+  const invited = reviewed && structgen.read("reviewed", "sessionStorage") !== reviewKey();
+  if (invited) structgen.write("reviewed", reviewKey(), "sessionStorage");
+
+  if (started && fromForm) structgen.job.attach(started);
+  else if (started || invited) structgen.job.open(started ?? reviewed);
+  else if (run && !shownRun()) structgen.job.attach(null);
+  return Boolean(started || invited);
 }
 
 function progressText(info) {
@@ -110,24 +123,25 @@ function runOrigin(info) {
 }
 
 function storedRun([id, running, unfinished, checked]) {
-  const remove = button("Delete", () => {
-    if (remove.textContent !== "Delete") act("delete", { run: id }).then(poll);
-    else remove.textContent = checked ? `Delete with its ${count(checked, "check")}?` : "Delete for good?";
-  });
-  remove.onblur = () => (remove.textContent = "Delete");
   const open = button("Open", async () => {
-    show(id);
+    structgen.job.open(id);
     await poll();
     find(".main header").scrollIntoView({ block: "nearest" });
   });
-  return make(
-    "li",
-    {},
-    make("div", {}, make("span"), make("small")),
-    !running && unfinished && button("Resume", () => resume(id, false)),
-    open,
-    running ? button("Stop", () => act("stop", { run: id }).then(poll)) : remove,
-  );
+  const last = running ? button("Stop", () => act("stop", { run: id }).then(poll)) : button("Delete", askFirst);
+  const actions = make("p", {}, !running && unfinished && button("Resume", () => resume(id, false)), open, last);
+
+  // "Keep" takes the place and the focus of "Delete", so that pressing twice deletes nothing.
+  function askFirst() {
+    const text = checked ? `Delete with its ${count(checked, "checked row")}?` : "Delete for good?";
+    const remove = button(text, () => act("delete", { run: id }).then(poll), { className: "plain danger" });
+    const keep = button("Keep", () => (choice.replaceWith(actions), last.focus()), { style: `min-width: ${last.offsetWidth}px` });
+    const choice = make("p", {}, remove, keep);
+    actions.replaceWith(choice);
+    keep.focus();
+  }
+
+  return make("li", {}, make("div", {}, make("span"), make("small")), actions);
 }
 
 async function resume(id, retry) {
@@ -137,7 +151,7 @@ async function resume(id, retry) {
 
 function awaitTicket(ticket) {
   awaited = ticket;
-  structgen.write("run", null); // If this tab closes before the run begins, the next one opens on the latest run.
+  notify(".refused", null);
   poll();
 }
 
@@ -153,4 +167,6 @@ document.addEventListener("click", (event) => {
   if (event.target.closest("#generate, #trial")) stopPressed = false;
   if (event.target.closest("#stop-run")) stop();
 });
+addEventListener("structgen-run", showJobsRun);
+addEventListener("structgen-engine", () => notify(".refused", null));
 document.addEventListener("visibilitychange", () => document.hidden || poll());

@@ -8,5 +8,4 @@ watch("value", () => {
     say(dialog.open ? ".review .kept" : ".accuracy .kept", fault ?? kept).classList.toggle("error", Boolean(fault));
   }
 });
-resetTable();
-poll();
+showJobsRun();

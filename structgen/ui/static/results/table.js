@@ -11,7 +11,7 @@ function resetTable() {
   cursor = { line: 0, column: 0 };
   find(".search").value = "";
   find(".show").value = "all";
-  closeCellEditor();
+  leaveCell();
   for (const part of [".filled", ".run-notes", ".export-notes", ".saved"]) find(part).hidden = true;
   find(".empty").hidden = Boolean(run);
 }
@@ -36,7 +36,7 @@ async function loadPage(details) {
 function changeQuery(changes) {
   query = { ...query, page: 0, ...changes };
   find(".scroller").scrollTop = 0;
-  closeCellEditor();
+  leaveCell();
   refreshTable();
 }
 
@@ -51,6 +51,7 @@ function drawTable(next) {
   const lines = view.rows.flatMap(({ lines, ...row }) => lines.map((cells, at) => ({ run, ...row, cells, at })));
   drawList(tableBody, lines.length ? lines : [nothing], lines.length ? tableLine : noticeLine);
   moveCursor(cursor.line, cursor.column, focused);
+  placeCellEditor();
 
   const last = view.first + view.rows.length;
   const paged = view.matches > view.rows.length;
@@ -90,13 +91,14 @@ function noticeLine(text) {
 function tableLine({ position, label, cells, at }) {
   const line = make("tr", { className: at ? "continued" : "" }, make("th", { scope: "row" }, label));
   line.append(...cells.map(tableCell));
-  line.dataset.position = position;
+  Object.assign(line.dataset, { position, item: at });
   return line;
 }
 
 function tableCell({ text, role, span, sure, doubtful, was, gold, field, item, part }) {
   const cell = make("td", { className: role, colSpan: span ?? 1, edits: field && { field, item, part } });
-  cell.append(make("span", { className: role === "status" ? `badge ${text}` : "text" }, text));
+  if (role === "generated" && !text.trim()) cell.append(make("span", { className: "text none" }, "empty"));
+  else cell.append(make("span", { className: role === "status" ? `badge ${text}` : "text" }, text));
   cell.classList.toggle("long", text.length > 40);
   cell.classList.toggle("doubtful", Boolean(doubtful));
   cell.classList.toggle("corrected", was != null);
