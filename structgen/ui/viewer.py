@@ -98,6 +98,11 @@ class Viewer:
                 self._open_runs.popitem(last=False)
         return run
 
+    def owner(self, question: Question) -> str:
+        """Whose a new run is that continues the question's run."""
+        owner = self._owner(question, question.run)
+        return self._service.open(question.run, None).stored.state().owner if owner is None else owner
+
     def _invited(self, question: Question) -> str | None:
         """The operator's run that this visitor has the key to."""
         return self._invitation.run_id if self._invitation and self._invitation.accepts(question.key) else None
