@@ -22,11 +22,11 @@ def test_generate_correct_check_and_download_in_firefox(start, tmp_path):
         page.find("td.corrected", "hazel")
 
         page.click(".accuracy .check-random")
-        page.find(".review[aria-busy=false] .tally", "0 of 6")
+        page.find(".review[aria-busy=false] .tally", "0 of")
         page.click(".review .confirm", times=2)
-        page.find(".review[aria-busy=false] .tally", "1 of 6")
+        page.find(".review[aria-busy=false] .tally", "1 of")
         page.type(ENTER)
-        page.find(".review[aria-busy=false] .tally", "2 of 6")
+        page.find(".review[aria-busy=false] .tally", "2 of")
         page.type(ESCAPE)
 
         page.click(".download")

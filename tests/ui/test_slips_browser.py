@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.fake import FakeEngine
-from tests.ui.browsing import ROWS, cell, expect, finished, generate, keys, press, records
+from tests.ui.browsing import ROWS, cell, expect, finished, generate, keys, press, records, type_schema
 from tests.ui.site import character, running
 
 pytestmark = pytest.mark.browser
@@ -20,10 +20,11 @@ def double_click(page, target, once_shown, on=None):
 
 
 def test_the_second_half_of_a_double_click_does_nothing(visit):
-    page = visit()
+    page = visit(reply=lambda request: '{"house": "Gryffindor"}')
+    type_schema(page, 'class Wizard(BaseModel):\n    house: Literal["Gryffindor", "Slytherin"]')
     generate(page, "6 of 6 valid")
     editor = page.locator(".cell-editor")
-    double_click(page, cell(page, 0, 2), editor, on=editor.get_by_label("Slytherin"))
+    double_click(page, cell(page, 0, 0), editor, on=editor.get_by_label("Slytherin"))
     expect(editor.get_by_label("Gryffindor")).to_be_checked()
     expect(editor.get_by_label("Gryffindor")).to_be_focused()
     keys(page, "Escape")
