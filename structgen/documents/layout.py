@@ -135,7 +135,9 @@ def _sides(lines: list[Line], gutter: float) -> tuple[list[Line], list[Line]]:
 
 def _are_columns(lines: list[Line], gutter: float) -> bool:
     left, right = _sides(lines, gutter)
-    if min(len(left), len(right)) < 2:
+    # Two columns of a table can hold running text too, but then its rows end in a number.
+    priced = sum(len(line) > 2 and _is_number(line[-1].text) and sum(map(_is_long, line)) > 1 for line in lines)
+    if min(len(left), len(right)) < 2 or priced >= max(2, 0.15 * len(lines)):
         return False
     flowing = _flows([line[-1] for line in left]), _flows([line[0] for line in right])
     if all(flowing):
@@ -154,11 +156,17 @@ def _flows(boxes: list[Box]) -> bool:
     """Whether these are the lines of running text: most are full, and many go on with the sentence above."""
     width = sorted(box.right - box.left for box in boxes)[len(boxes) * 4 // 5]
     full = [box.right - box.left > 0.75 * width and _is_long(box) for box in boxes]
-    going_on = sum(
-        is_full and box.text[0].isalpha() and not box.text[0].isupper()
-        for is_full, box in zip(full, boxes[1:], strict=False)
-    )
+    going_on = sum(is_full and _goes_on(box.text) for is_full, box in zip(full, boxes[1:], strict=False))
     return sum(full) >= 0.5 * len(boxes) and going_on >= max(1, 0.2 * len(boxes))
+
+
+def _goes_on(text: str) -> bool:
+    """Whether a line may start in mid-sentence. Terms that are set in capitals do not show it."""
+    return text[0].isalpha() and (not text[0].isupper() or (text.isupper() and text.count(" ") > 4))
+
+
+def _is_number(text: str) -> bool:
+    return not _is_wordy(text) and any(map(str.isdigit, text))
 
 
 def _is_wordy(text: str) -> bool:

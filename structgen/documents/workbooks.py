@@ -205,4 +205,6 @@ def _number_format(number: float, shown: str) -> str:
     before, after = (
         "%".join(part and f'"{part}"' for part in side.replace('"', "").split("%")) for side in (before, after)
     )
-    return before + ("#,##0" if grouped else "0") + ("." + "0" * decimals) * bool(decimals) + after
+    section = before + ("#,##0" if grouped else "0") + ("." + "0" * decimals) * bool(decimals) + after
+    # Accountants put a negative number in brackets, and only a second section goes without the minus.
+    return f"{section};{section}" if number < 0 and "(" in shown else section

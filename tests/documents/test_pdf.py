@@ -59,11 +59,12 @@ def test_columns_are_read_one_by_one_between_a_title_and_a_table(read_pdf, colum
     assert lines_of(document) == ["News from the village hall", *lines, *map(" ".join, table)]
 
 
-def test_a_wrapped_description_does_not_part_the_prices_from_their_items(read_pdf):
+@pytest.mark.parametrize("cells", [1, 2])
+def test_wrapped_cells_do_not_part_the_prices_from_their_items(read_pdf, cells):
     lines = textwrap.wrap(STORY, 45)
-    drawn = [pdf_text(50, 90 + 13 * row, line) for row, line in enumerate(lines)]
-    drawn += [pdf_text(400, 90 + 13 * row, f"{row}10.00") for row in range(0, len(lines), 2)]
-    assert lines_of(read_pdf("".join(drawn)))[2] == f"{lines[2]} 210.00"
+    drawn = [pdf_text(30 + 240 * n, 90 + 13 * row, line) for row, line in enumerate(lines) for n in range(cells)]
+    drawn += [pdf_text(520, 90 + 13 * row, f"{row}10.00") for row in range(0, len(lines), 2)]
+    assert lines_of(read_pdf("".join(drawn)))[2] == f"{lines[2]} " * cells + "210.00"
 
 
 @pytest.mark.parametrize(
