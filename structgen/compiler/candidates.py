@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
@@ -20,7 +21,8 @@ from structgen.values import Found, find_dates, find_datetimes, find_numbers, fi
 Passages = Mapping[str, Sequence[tuple[int, int]]]  # by cell, the start and end of each part that is read
 
 _FINDERS: dict[str, Callable[[str], list[Found]]] = {"date": find_dates, "time": find_times, "datetime": find_datetimes}
-_MOST_PLACES = 1_000  # of one text in one passage
+_MOST_PLACES = 1_000  # of one text
+_MOST_TIMES = 4  # that are tried with each date
 _DIGITS = re.compile(r"(?:(?<!\w)\.)?\d(?:.*\d)?")
 
 
@@ -58,6 +60,8 @@ class Candidates:
             cells = [slot.column] if slot.column else self.cells
             offered = (self._offer(slot, cell, one) for cell in cells for one in self._in_passages(cell, slot.kind))
             self._offered[slot] = [candidate for candidate in offered if candidate]
+            if slot.kind == "datetime" and not slot.column:
+                self._offered[slot] += (one for cell in cells for one in self._dates_with_times(slot, cell))
         return self._offered[slot]
 
     def spans(self, cell: str) -> Node | None:
@@ -67,15 +71,18 @@ class Candidates:
 
     def places(self, cell: str, text: str) -> list[Place]:
         """Where the text stands as it is, or else with other white space or other spellings of its accents."""
-        found = self._search(cell, re.compile(re.escape(text))) if text in self.cells[cell] else []
-        return found or self._search(cell, re.compile("".join(map(_either_form, regex.findall(r"\s+|\X", text)))))
+        whole, found = self.cells[cell], []
+        for start, end in self.ranges(cell):
+            while len(found) < _MOST_PLACES and (start := whole.find(text, start, end)) >= 0:
+                found.append(Place(cell, start, start := start + len(text)))
+        if found:
+            return found
+        pattern = re.compile("".join(map(_either_form, regex.findall(r"\s+|\X", text))))
+        every = (match for start, end in self.ranges(cell) for match in pattern.finditer(whole, start, end))
+        return [Place(cell, *match.span()) for match in islice(every, _MOST_PLACES)]
 
     def ranges(self, cell: str) -> Sequence[tuple[int, int]]:
         return self._passages.get(cell) or [(0, len(self.cells[cell]))]
-
-    def _search(self, cell: str, pattern: re.Pattern[str]) -> list[Place]:
-        each = (pattern.finditer(self.cells[cell], start, end) for start, end in self.ranges(cell))
-        return [Place(cell, *match.span()) for found in each for match in islice(found, _MOST_PLACES)]
 
     def _in_passages(self, cell: str, kind: str) -> list[Found]:
         find = _FINDERS.get(kind, find_numbers)
@@ -88,6 +95,19 @@ class Candidates:
             for one in found[bisect_left(found, (start,)) : bisect_left(found, (end,))]
             if one.end <= end
         ]
+
+    def _dates_with_times(self, slot: Slot, cell: str) -> Iterator[Candidate]:
+        """For a date that stands apart from its time, or has none. ISO dates need no help."""
+        paired = {at for one in self._in_passages(cell, "datetime") for at in one[:2]}
+        clocks = list(dict.fromkeys(one.readings[0] for one in self._in_passages(cell, "time")))[:_MOST_TIMES]
+        for day in self._in_passages(cell, "date"):
+            written = " ".join(self.cells[cell][day.start : day.end].split())
+            if paired.isdisjoint(day[:2]) and written != day.readings[0].isoformat():
+                for clock in clocks or [time()]:
+                    readings = tuple(datetime.combine(one, clock) for one in day.readings)
+                    form = f"{written} {clock}" if clocks else written
+                    if any(_fits(slot.default, _bare(one)) for one in readings):
+                        yield Candidate(Place(cell, day.start, day.end), readings, (form, form))
 
     def _offer(self, slot: Slot, cell: str, found: Found) -> Candidate | None:
         fitting = [reading for reading in found.readings if _fits(slot.default, _bare(reading))]

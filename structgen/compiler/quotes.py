@@ -45,6 +45,11 @@ def spans(cell: str) -> Node | None:
     return tokens.within(0, tokens.count) if tokens.count <= MAX_TOKENS else None
 
 
+def is_too_long(cell: str) -> bool:
+    """Whether `spans` gives None for it."""
+    return len(cell) > MAX_TOKENS and (len(cell) > MAX_CHARS or len(token_bounds(cell)) > MAX_TOKENS)
+
+
 def token_bounds(text: str) -> list[tuple[int, int]]:
     kinds = "".join(map(_kind, text))
     bounds = []

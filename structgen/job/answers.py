@@ -72,11 +72,11 @@ class AnswerSchema:
             self._parts[names, may_be_empty] = self if model is self.model else AnswerSchema(model)
         return self._parts[names, may_be_empty]
 
-    def by_key(self, names: tuple[str, ...]) -> list[tuple[str, ...]]:
-        """The fields, grouped by the key of the output that holds them."""
+    def grouped(self, names: tuple[str, ...]) -> list[tuple[str, ...]]:
+        """Each list on its own, and the other fields by the key of the output that holds them."""
         groups: dict[tuple[str, ...], list[str]] = {}
-        for name in names:
-            groups.setdefault(self.by_name[name].path[:1], []).append(name)
+        for field in map(self.by_name.__getitem__, names):
+            groups.setdefault(field.path if field.items else field.path[:1], []).append(field.name)
         return [tuple(group) for group in groups.values()]
 
     def is_list(self, names: tuple[str, ...]) -> bool:
@@ -127,7 +127,9 @@ class AnswerSchema:
             raise Invalid(f"A validator raised {type(error).__name__}: {error}") from None
         if cells and self.constraint._quotes and (problem := self.constraint._check_quotes(json.loads(text), cells)):
             raise Invalid(problem)
-        return spelled(output, self._spelt)
+        return (
+            spelled(_with_digits(output, json.loads(text, parse_float=Decimal)), self._spelt) if self._spelt else output
+        )
 
     def warnings(self, text: str) -> list[str]:
         """The signs in a valid answer that the model looped: a cap of ours was reached, or an item is repeated."""
@@ -140,6 +142,18 @@ class AnswerSchema:
         """The words that describe the value at this path of the output, each with its weight."""
         found = wording(json_schema(self.model, "serialization"), path) if self.model else {}
         return {stem: weight for kind, weight in _WEIGHTS.items() for stem in stems(" ".join(found.get(kind, ())))}
+
+
+def _with_digits(output: Any, answer: Any) -> Any:
+    """With each decimal as the answer writes it. Pydantic reads 19.90 through a float, as 19.9."""
+    if isinstance(output, dict) and isinstance(answer, dict):
+        return {key: _with_digits(value, answer.get(key)) for key, value in output.items()}
+    if isinstance(output, list) and isinstance(answer, list) and len(output) == len(answer):
+        return list(map(_with_digits, output, answer))
+    if isinstance(output, str) and isinstance(answer, Decimal):
+        with suppress(ArithmeticError):
+            return str(answer) if Decimal(output) == answer else output
+    return output
 
 
 def _repeats(value: Any, path: str = "") -> Iterator[str]:

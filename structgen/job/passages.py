@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
-from structgen.compiler.quotes import MAX_TOKENS
+from structgen.compiler.quotes import is_too_long
 from structgen.errors import RowError
 from structgen.job.job import Job
 from structgen.job.plan import Plan, PlannedRequest
@@ -37,9 +37,7 @@ class Passages:
         """Before the first request: split for a cell past `passages`, or one that is too long for a quote's regex."""
         if self._asked:
             self._split(plan, self._asked, math.inf)
-        elif any(
-            len(plan.cells[cell]) > MAX_TOKENS and not plan.offers.spans(cell) for cell in self._schema.quoted_text
-        ):
+        elif any(is_too_long(plan.cells[cell]) for cell in self._schema.quoted_text):
             self._split(plan, _REQUEST, _REQUEST, only_quotes=True)
 
     def shorten(self, plan: Plan) -> bool:
@@ -62,9 +60,9 @@ class Passages:
         plan.words = None if most == math.inf or only_quotes else int(most)
         requests, groups = [], []
         for planned in plan.unsplit:
-            by_key = self._schema.by_key(planned.fields)
-            whole = [fields for fields in by_key if only_quotes and not self._schema.only(fields).quoted_text]
-            groups += [(planned, fields) for fields in by_key if fields not in whole]
+            grouped = self._schema.grouped(planned.fields)
+            whole = [fields for fields in grouped if only_quotes and not self._schema.only(fields).quoted_text]
+            groups += [(planned, fields) for fields in grouped if fields not in whole]
             requests += [_part_of(planned, sum(whole, ()), {})] if whole else []
         singles = sum(not self._schema.is_list(fields) for _, fields in groups)
         words = int(min(most, max(self._asked // max(singles, 1), 1) if self._asked else _REQUEST))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
+from structgen.schema.json_decimals import as_numbers
+
 Schema = Mapping[str, Any]  # one of Pydantic's core schemas
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -60,6 +62,8 @@ def to_object(model: type[Model], output: Any) -> Model:
 
 def answer_json(model: type[BaseModel], output: Any) -> str:
     """The text that the model would write for this output. What does not fit is left for validation to refuse."""
+    if getattr(model, "__structgen_decimals__", False):
+        output = as_numbers(output, model.model_json_schema())
     return write_json(_answer(output, _root(model)))
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from structgen.records import Kind, OutputField
-from structgen.schema.marks import PLACES, QUOTE, as_shown, with_marks_on_values
+from structgen.schema.marks import FROM_CLASS, PLACES, QUOTE, as_shown, with_marks_on_values
 from structgen.schema.quote import quoted_column
 
 _KINDS: dict[Any, Kind] = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
@@ -26,6 +26,8 @@ class _Generator(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> dict[str, Any]:
         made = super().generate_inner(schema)
+        if self.mode == "serialization" and schema["type"] in ("decimal", "time", "datetime"):
+            made = made | {FROM_CLASS: True}
         return made | {QUOTE: column} if (column := quoted_column(schema)) else made
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:

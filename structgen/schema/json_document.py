@@ -18,6 +18,7 @@ from structgen.schema.json_formats import FORMATS
 from structgen.schema.json_patterns import matcher
 from structgen.schema.json_text import find_fault, read_json
 from structgen.schema.limits import FIELD_PARTS, MAX_DEPTH, MAX_PARTS, TOO_DEEP, TOO_LARGE, Refusal, Size, pattern_parts
+from structgen.schema.marks import FROM_CLASS
 
 REFS = ("$ref", "$dynamicRef", "$recursiveRef")
 # Keywords that hold schemas by name; the others hold one schema or a list.
@@ -140,6 +141,8 @@ class Document:
             else:
                 self._valid_shells.add(text)
         schema.pop("$schema", None)  # it would make jsonschema leave our validator class
+        if FROM_CLASS in schema and schema.get("format") in ("time", "date-time"):
+            schema["format"] = f"local-{schema['format']}"
         if isinstance(schema.get("patternProperties"), dict):
             schema["patternProperties"] = KeyPatterns(schema["patternProperties"])
         for child, path in below:

@@ -83,6 +83,8 @@ def _on_strings(check: Callable[[str], bool], value: object) -> bool:
 _CHECKS: dict[str, Callable[[str], bool]] = {
     **{name: partial(_fits, shape) for name, shape in _SHAPES.items()},
     "date-time": _date_time,
+    "local-time": lambda text: datetime.time.fromisoformat(text) is not None,
+    "local-date-time": lambda text: datetime.datetime.fromisoformat(text) is not None,
     "hostname": partial(_hostname, ""),
     "idn-hostname": partial(_hostname, _WIDE),
     "regex": _regex,

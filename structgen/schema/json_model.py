@@ -8,6 +8,7 @@ from pydantic import BaseModel, RootModel, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from structgen.schema.enums import MODULE
+from structgen.schema.json_decimals import as_texts
 from structgen.schema.json_pasted import read_document
 from structgen.schema.json_text import read_json
 
@@ -17,6 +18,7 @@ def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
     schema = document.original
     title = schema.get("title", "") if isinstance(schema, dict) else ""
     name = re.sub(r"\W", "", title or given_name)[:80] or "Row"
+    has_decimals = "'format': 'decimal'" in repr(schema)
 
     def check(value: Any) -> Any:
         problems = [
@@ -25,7 +27,7 @@ def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
         ]
         if problems:
             raise ValidationError.from_exception_data(name, problems)
-        return value
+        return as_texts(value, schema) if has_decimals else value
 
     def model_json_schema(cls: type, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # Callers expect a dict; these two mean the same as `true` and `false`.
@@ -34,6 +36,7 @@ def read_json_schema(source: str | dict[str, Any] | bool) -> type[BaseModel]:
     namespace = {
         "__module__": MODULE,
         "__structgen_json_schema__": schema,
+        "__structgen_decimals__": has_decimals,
         "__structgen_notes__": notes,
         "_check": model_validator(mode="before")(staticmethod(check)),
         "model_json_schema": classmethod(model_json_schema),

@@ -5,12 +5,20 @@ from typing import Any
 
 QUOTE = "x-quote"
 PLACES = "x-decimal-places"
+# In the stored schema of a class: a time may lack a zone, and a decimal is text in the output, as they are in Pydantic.
+FROM_CLASS = "x-pydantic"
 
 Json = dict[str, Any]
 # Gets a value's schema without its mark, its kind and its quoted column or "". None means that no value fits.
 Change = Callable[[Json, str, str], Json | None]
 
-_TEMPORAL = {"date": "date", "time": "time", "date-time": "datetime"}
+_TEMPORAL = {
+    "date": "date",
+    "time": "time",
+    "date-time": "datetime",
+    "local-time": "time",
+    "local-date-time": "datetime",
+}
 _BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 _SAME_VALUES = ("anyOf", "oneOf", "allOf", "items", "prefixItems")  # A mark goes for what these hold.
 _OTHERS = ("additionalProperties", "propertyNames", "then", "else")
@@ -56,7 +64,7 @@ def _changed(schema: Any, change: Change, column: str) -> Any:
         elif key in _SAME_VALUES or key in _OTHERS:
             changed = _changed(inner, change, column if key in _SAME_VALUES else "")
             if changed is None and key == "items":
-                return {"enum": [[]]}
+                return copy | {"maxItems": 0}
             copy[key] = inner if changed is None else changed
     return copy if copy.keys() & _SAME_VALUES else change(copy, _kind(copy), column)
 

@@ -129,6 +129,16 @@ def test_a_name_that_a_border_cuts_is_listed_once_and_whole():
         assert record["output"] == {"names": [name]}, before
 
 
+def test_a_list_inside_an_object_is_gathered_too():
+    def reply(part, _):
+        return {"deal": {"state": "Ohio" if LAW in part else None, "days": re.findall(r"\d May 2021", part)}}
+
+    deal = row_of(state=Contract.model_fields["state"].annotation, days=Annotated[list[date], TEXT])
+    (record,), _ = answered([f"1 May 2021. {contract(30)} State."], row_of(deal=deal), reply, passages=300)
+    assert record["output"]["deal"]["days"] == ["2021-05-01", "2021-05-03"]
+    assert list(record["passages"]) == ["deal.state"]
+
+
 def test_labels_are_listed_once_and_a_part_may_have_none():
     schema = row_of(topics=Annotated[list[Literal["law", "tax"]], Field(min_length=1)])
     text = f"{LAW} {filler(60)} {LAW}"

@@ -1,4 +1,5 @@
 import json
+import re
 import unicodedata
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -15,6 +16,7 @@ import structgen
 from structgen import Quote
 from structgen.compiler import compile_schema, narrowed
 from structgen.job import Job
+from structgen.job.answers import AnswerSchema
 from structgen.recipe import Recipe
 from structgen.records import InputRow
 from structgen.schema import load_schema
@@ -80,6 +82,7 @@ def test_a_stored_answer_is_not_reused_under_another_order():
     [
         (time, "at 2:30 pm", "2:30 pm", "14:30:00", "2:30 pm"),
         (datetime, "Sold 19/08/2017 14:05", "19/08/2017 14:05", "2017-08-19T14:05:00", "19/08/2017 14:05"),
+        (datetime, "19/08/2017\nTill 4\n2:05 pm", "19/08/2017 14:05:00", "2017-08-19T14:05:00", "19/08/2017"),
         (Day, "this 3rd day of\nMay, 2021.", "3rd day of May, 2021", "2021-05-03", "3rd day of\nMay, 2021"),
         (Amount, "Summe 1.234,50 €", "1.234,50", "1234.50", "1.234,50 €"),
         (Amount, "Refund (45.00)", "45.00", "-45.00", "(45.00)"),
@@ -171,7 +174,16 @@ def test_a_stored_class_keeps_its_quotes_and_the_model_sees_none():
     assert json_schema(row_of(name=Name | None)) == json_schema(row_of(name=str | None))
     answer = {"name": "Ann", "days": ["3 May 2021"], "price": "2,50"}
     (record,), _ = answered(["Ann, 3 May 2021: 2,50"], stored, answer)
-    assert record["output"] == {"name": "Ann", "days": ["2021-05-03"], "price": 2.5}
+    assert record["output"] == {"name": "Ann", "days": ["2021-05-03"], "price": "2.50"}
+
+
+def test_a_stored_class_takes_its_own_outputs():
+    schema = row_of(items=list[row_of(price=Decimal | None)], at=Annotated[time, TEXT], on=datetime)
+    stored = Job(Job(Recipe(None, "{{text}}"), schema).recipe).schema
+    output = {"items": [{"price": "12.50"}, {"price": None}], "at": "10:30:00", "on": "2020-01-01T10:00:00"}
+    for one in (stored, AnswerSchema(schema)):
+        assert re.fullmatch(one.constraint.regex, one.written(output))
+        assert one.output(one.written(output), {"text": "10:30"}) == output
 
 
 def test_narrowed_choices_reach_the_json_schema():

@@ -31,12 +31,15 @@ _BUILT: dict[str, Callable[[], Part]] = {
     "date": temporal.date_string,
     "time": partial(temporal.time_string, zone="aware"),
     "date-time": partial(temporal.datetime_string, zone="aware"),
+    "local-time": temporal.time_string,
+    "local-date-time": temporal.datetime_string,
     "uuid": formats.uuid_string,
     "ipv4": partial(formats.ip_string, 4),
     "ipv6": partial(formats.ip_string, 6),
     **dict.fromkeys(("email", "idn-email"), formats.email_string),
     **dict.fromkeys(("uri", "iri"), partial(formats.url_string, strict=True)),
 }
+_TEMPORAL = {"date": "date", "local-time": "time", "local-date-time": "datetime"}
 _CLOCK = "T(?:#H(?:#M)?(?:#S)?|#M(?:#S)?|#S)"
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
 _URL_RUN = "(?:[A-Za-z0-9._~!$&()*+,;=@/?-]|%[0-9A-F]{2})*"
@@ -79,17 +82,20 @@ def build_number(shape: Shape, excluded: list[Any]) -> Part:
 
 
 def from_row(part: Part, kind: str, shape: Shape) -> Part:
-    """With a slot, if the value is quoted or a date. A time has none of its own, as the format asks for a zone."""
-    column, formats = next(iter(shape.all("quote")), None), shape.all("format")
+    """With a slot, if the value is quoted, or a date or time that needs no zone."""
+    column, name = next(iter(shape.all("quote")), None), next(iter(shape.all("format")), "")
     if column is None or kind == "null":
-        is_date = kind == "string" and formats == ["date"]
-        return written_or_worked_out(part, "date", bool(shape.all("pattern", "excluded"))) if is_date else part
+        is_temporal = kind == "string" and name in _TEMPORAL
+        ruled = bool(shape.all("pattern", "excluded"))
+        return written_or_worked_out(part, _TEMPORAL[name], ruled) if is_temporal else part
     if kind == "number":
         return quoted_value(part, "number" if "fraction" in shape.types else "integer", column)
     if kind != "string":
         raise Refusal('"x-quote" applies to strings and numbers, and to arrays of them. Move it to such a value.')
-    if temporal_kind := next((name.replace("-", "") for name in formats if name in ("date", "time", "date-time")), ""):
-        return quoted_value(part, temporal_kind, column)
+    if name in _TEMPORAL:
+        return quoted_value(part, _TEMPORAL[name], column)
+    if name in ("time", "date-time"):
+        raise Refusal(f'the format "{name}" needs a zone, which a quote lacks. Write "format": "local-{name}".')
     return quoted_value(part, "text", column, *shape.count("Length"), bool(shape.all("pattern", "format", "excluded")))
 
 
