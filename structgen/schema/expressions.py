@@ -37,7 +37,7 @@ from structgen.schema.syntax import last_name
 from structgen.schema.values import is_one_of, plain
 
 _CONTAINERS = (
-    *(list, tuple, set, frozenset, dict, RootModel),
+    *(list, tuple, set, frozenset, dict, RootModel, Union),
     *(value for value in names.MODULES["collections"].values() if isinstance(value, type)),
     *names.MODULES["collections.abc"].values(),
     *(value for value in names.MODULES["typing"].values() if type(value).__module__ == "typing"),

@@ -33,7 +33,7 @@ HOSTILE = {
     "brackets in a string": ROW + "a: '" + "list[" * 10_000 + "int" + "]" * 10_000 + "'",
     "signs": "N = " + "-" * 100_000 + "1",
     "sums": "N = " + "1+" * 90_000 + "1",
-    "attributes": "N = a" + ".a" * 90_000,
+    "attributes": ROW + "a: a" + ".a" * 90_000,
     "a repeat": ROW + "a: str = Field(pattern='a{1000000}')",
     "nested repeats": ROW + "a: str = Field(pattern='((a{100}){100}){100}')",
     "many patterns": ROW + "\n    ".join(f"a{n}: constr(pattern=r'\\w{{150}}{n}')" for n in range(2_000)),
