@@ -7,10 +7,12 @@ from structgen.recipe.format import Recipe, parse_recipe
 DEFAULT = "harry-potter"
 _NAMES = (
     DEFAULT,
-    "job-adverts",
     "support-tickets",
-    "orders",
+    "receipts",
     "invoices",
+    "contracts",
+    "job-adverts",
+    "orders",
     "invented-customers",
     "synthetic-reviews",
     "dates",
