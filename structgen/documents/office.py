@@ -37,6 +37,8 @@ def read(data: bytes, budget: Budget) -> Document:
     footnotes = (f"[{number}] {writer.blocks(note.blocks, ' ')}" for number, note in enumerate(parsed.notes, 1))
     text = marks.resolve("\n\n".join([writer.blocks(parsed.blocks), *footnotes]))
     document = join(_with_pictures(text, parsed.assets, budget))
+    if kind == "pptx" and b"ppt/comments/" in data:
+        document.notes.append("The comments on the slides were not read.")
     if kind in _OLD_FORMATS:
         document.notes.append(_OLD_FORMATS[kind])
     return document
@@ -66,7 +68,8 @@ def _read_asset(asset: Any, budget: Budget) -> Document:
 
     try:
         return images.read_embedded(asset.data, budget)
-    except (OSError, Unreadable):
+    # Drawings such as EMF, damaged pictures, and those past the limit
+    except (OSError, SyntaxError, ValueError, Unreadable):
         return _unread(asset)
 
 
