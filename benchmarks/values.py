@@ -34,6 +34,7 @@ Rows = list[dict[str, Any]]
 def schema_of(task: str) -> type[BaseModel]:
     """Made when asked for, since an earlier release refuses a quoted date."""
     quoted = Quote("text")
+    fields: dict[str, tuple[Any, str]]
     if task == "receipts":
         fields = {"date": (Annotated[datetime.date, quoted], DATE), "total": (Annotated[Decimal, quoted], TOTAL)}
     elif task == "receipts-plain":

@@ -71,7 +71,7 @@ class Candidates:
 
     def places(self, cell: str, text: str) -> list[Place]:
         """Where the text stands as it is, or else with other white space or other spellings of its accents."""
-        whole, found = self.cells[cell], []
+        whole, found = self.cells[cell], list[Place]()
         for start, end in self.ranges(cell):
             while len(found) < _MOST_PLACES and (start := whole.find(text, start, end)) >= 0:
                 found.append(Place(cell, start, start := start + len(text)))

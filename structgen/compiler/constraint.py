@@ -28,8 +28,8 @@ class Constraint:
 
     def __init__(self, part: Part, name: str, model: type[BaseModel] | None = None, choices: Choices = ()) -> None:
         self._grammar = spell(part.node)
-        self._schema: Callable[..., dict[str, Any]] | None = model and partial(row_schema, model, choices)
-        self._grammar.schema = self._schema and cache(self._schema)
+        self._schema = partial(row_schema, model, choices) if model else None
+        self._grammar.schema = cache(self._schema) if self._schema else None
         self.regex = self._grammar.regex
         rules = (
             (note.field or name, note.text if note.kind == "rule" else f"quotes the column {shown(note.text)}")

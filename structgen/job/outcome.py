@@ -113,14 +113,9 @@ def assemble(schema: AnswerSchema, plan: Plan, answers: Sequence[Outcome]) -> Ou
 
 
 def as_outcome(record: Record) -> Outcome:
-    return Outcome(
-        record["status"],
-        record["raw"],
-        record["error"],
-        record["output"],
-        record["confidence"],
-        tuple(record["warnings"]),
-    )._replace(**{key: value for key, value in record.items() if key in _OPTIONAL})
+    optional: dict[str, Any] = {key: value for key, value in record.items() if key in _OPTIONAL}
+    answer = (record["status"], record["raw"], record["error"], record["output"], record["confidence"])
+    return Outcome(*answer, tuple(record["warnings"]), **optional)
 
 
 def revalidate(schema: AnswerSchema, plan: Plan, earlier: Outcome) -> Outcome | None:

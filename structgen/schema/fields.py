@@ -86,7 +86,7 @@ def wording(root: dict[str, Any], path: tuple[str | int, ...]) -> dict[str, list
     """The "names", "descriptions" and "choices" of the value at this path of the output, and of all that it holds."""
     found: dict[str, list[str]] = {"names": [step for step in path if isinstance(step, str)][-1:]}
     found |= {"descriptions": [], "choices": []}
-    pending, seen = [root], set()
+    pending, seen = list[Any]([root]), set()
     for step in path:
         options = [option for schema in pending for option in alternatives(schema, root)]
         pending = [

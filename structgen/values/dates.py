@@ -122,7 +122,7 @@ def _year_last(text: str) -> Iterator[Found]:
 def _year_first(text: str) -> Iterator[Found]:
     for match in pattern(_YEAR_FIRST).finditer(text):
         if readings := _real(match["year"], (int(match["month"]), int(match["day"]))):
-            yield Found(*match.span(), readings)
+            yield Found(match.start(), match.end(), readings)
 
 
 def _named(text: str) -> Iterator[Found]:
@@ -135,7 +135,7 @@ def _named(text: str) -> Iterator[Found]:
                 english = len(parts["year"]) == 2 and not parts.get("joined")
                 number = month(parts["name"], bool(parts.get("dot")), english)
                 if number and (readings := _real(parts["year"], (number, _day(parts)))):
-                    yield Found(*match.span(), readings)
+                    yield Found(match.start(), match.end(), readings)
 
 
 def _day(parts: dict[str, str]) -> int:

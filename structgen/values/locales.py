@@ -73,7 +73,7 @@ def currency_names() -> frozenset[str]:
     from babel.numbers import get_currency_name
 
     english = _locales()[0]
-    names = (get_currency_name(code, count, english) for code in english.currency_symbols for count in (1, 2))
+    names = (get_currency_name(str(code), count, english) for code in english.currency_symbols for count in (1, 2))
     return frozenset(word_key(name.split()[-1]) for name in names)
 
 

@@ -70,7 +70,7 @@ def _readings(digits: str) -> dict[str, Decimal]:
 
 def _amounts(text: str, match: "regex.Match[str]", mark: str | None) -> Iterator[Found]:
     if readings := _readings(match[0]):
-        yield _amount(text, *match.span(), readings, mark)
+        yield _amount(text, match.start(), match.end(), readings, mark)
     elif "," in match[0] and len(match[0]) <= 4 * _MOST_DIGITS:  # a list, such as 3,4,5
         for item in pattern("[^,]+").finditer(text, *match.span()):
             yield from _amounts(text, item, mark)

@@ -117,6 +117,16 @@ def test_a_list_is_gathered_with_nothing_doubled_or_lost(kinds, seed):
         assert len({one["start"] for one in record["evidence"].values()}) == 2 * len(items)
 
 
+@pytest.mark.parametrize("kind", [Name, str])
+def test_equal_items_on_both_sides_of_a_border_all_count(kind):
+    text = "\n".join(f"Tea, as on every other day of the week {filler(1, day)}" for day in range(60))
+    schema = row_of(items=list[row_of(name=kind)])
+    (record,), _ = answered(
+        [text], schema, lambda part, _: {"items": [{"name": "Tea"}] * part.count("Tea")}, passages=9
+    )
+    assert len(record["output"]["items"]) == 60
+
+
 def test_a_name_that_a_border_cuts_is_listed_once_and_whole():
     name = "Acme\nHoldings\nLimited"
 

@@ -21,6 +21,7 @@ from structgen.recipe import Recipe
 from structgen.records import InputRow
 from structgen.schema import load_schema
 from structgen.schema.fields import json_schema, output_fields
+from structgen.tables import open_table
 from structgen.values import read_date, read_number
 from tests.support.copying import admits, answered, marked, row_of
 from tests.support.fake import FakeEngine
@@ -70,6 +71,14 @@ def test_the_model_does_not_choose_the_order(written):
     (record,), requests = answered(["on 09/03/2018"], row_of(on=date), {"on": written})
     assert (record["status"], len(requests)) == ("invalid", 1)
     assert all(part in record["error"] for part in ('"on"', "2018-03-09", "2018-09-03", "date_order"))
+
+
+def test_a_folder_of_documents_shows_its_order(tmp_path):
+    for number, day in enumerate(["01/02/2020", "03/04/2020", "25/12/2020"]):
+        (tmp_path / f"{number}.txt").write_text(f"Paid {day}")
+    with FakeEngine(lambda request: json.dumps(last_word(request.prompt.text, ()))) as engine:
+        result = structgen.generate(open_table(tmp_path, split=50), row_of(on=date), "{{text}}", engine=engine)
+    assert [record["output"]["on"] for record in result.records()] == ["2020-02-01", "2020-04-03", "2020-12-25"]
 
 
 def test_a_stored_answer_is_not_reused_under_another_order():
