@@ -11,7 +11,7 @@ from structgen.engines.servers.dialect import HELLO, THINKING_TOKENS, settings
 from structgen.engines.servers.portable_schema import PortableSchema
 from structgen.engines.servers.replies import text_of
 from structgen.engines.servers.rescoring import read_step, rescore
-from structgen.errors import EngineError, RowError
+from structgen.errors import EngineError, RowError, TooLong
 
 _OLDEST = (0, 12, 11)  # Earlier ones ignore `truncate` or give no log-probabilities.
 _FINISHES: dict[str, Any] = {"stop": "end", "length": "length"}
@@ -70,7 +70,7 @@ class Ollama(BySchema):
         except RowError as error:
             if "exceeds" not in str(error):
                 raise
-            raise RowError(
+            raise TooLong(
                 f"The prompt is too long for the context that Ollama gives this model. {error}. "
                 "Shorten this row's cells, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH."
             ) from None

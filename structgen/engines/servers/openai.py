@@ -13,7 +13,7 @@ from structgen.engines.servers.portable_schema import PortableSchema
 from structgen.engines.servers.refusals import NotFound
 from structgen.engines.servers.replies import text_of, typed
 from structgen.engines.servers.rescoring import read_step, rescore
-from structgen.errors import RowError
+from structgen.errors import RowError, TooLong
 
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 _ALWAYS_FITS = 1_000  # bytes of a prompt, which no server's context is too short for
@@ -141,7 +141,7 @@ class OpenAI(BySchema):
             with suppress(RowError):  # A server that refuses the longer prompt does not cut.
                 counted_again = _prompt_tokens(await self._post(route, body | longer))
             if 0 < counted_again < counted + len(_PADDING.split()) // 2:
-                raise RowError(
+                raise TooLong(
                     f"The prompt is too long: the server read only {counted:,} tokens of it. "
                     "Shorten this row's cells, or give the model a longer context there."
                 )

@@ -1,11 +1,15 @@
 """What a server's refusal means: try again, give up on this row, or end the run."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from structgen.errors import EngineError, RowError
+from structgen.errors import EngineError, RowError, TooLong
+
+# How OpenAI, OpenRouter, vLLM, SGLang, LM Studio and Gemini say that a prompt does not fit.
+_TOO_LONG = re.compile(r"context[ _](length|window)|maximum allowed length|input token count.*exceeds", re.IGNORECASE)
 
 
 class Retryable(Exception):
@@ -61,8 +65,8 @@ def ending(url: str, status: int, reply: object, cause: str) -> EngineError | No
     return None
 
 
-def of_one_request(cause: object) -> RowError:
-    return RowError(f"The server refused this request ({cause})")
+def of_one_request(cause: str) -> RowError:
+    return (TooLong if _TOO_LONG.search(cause) else RowError)(f"The server refused this request ({cause})")
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from structgen.errors import RowError
+from structgen.errors import TooLong
 
 T = TypeVar("T")
 
@@ -44,8 +44,8 @@ def measure(text: str, spelled: Iterable[tuple[bytes, Any]]) -> list[tuple[int, 
     return tokens if at == len(data) else None
 
 
-def too_long(length: int, context: int) -> RowError:
-    return RowError(
+def too_long(length: int, context: int) -> TooLong:
+    return TooLong(
         f"The prompt is too long: it has {length:,} tokens, and the model's context holds {context:,}. "
         "Shorten this row's cells, or use a model with a longer context."
     )

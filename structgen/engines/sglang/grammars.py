@@ -78,11 +78,11 @@ class GrammarGate:
 
 def cache_warning(request: Request) -> list[str]:
     """For a server that is not ours to flush."""
-    if not (request.grammar and request.grammar.quotes):
+    if not (request.grammar and request.grammar.per_row):
         return []
     gigabytes = len(request.grammar.regex) * BYTES_PER_CHARACTER * 10_000 / 1e9
     return [
-        "A quoted field gives each row its own regex, and SGLang before version 1.0 keeps them all in memory: "
+        "A quoted field or a date gives each row its own regex, and SGLang before 1.0 keeps them all in memory: "
         f"about {gigabytes:,.1f} GB for 10,000 rows like the first. structgen does not empty the cache of a server "
         "that it did not start. Run a long table in parts, and call the server's flush_cache between them."
     ]

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 import structgen
 from structgen.engines.network import proxy_for
 from structgen.engines.servers.refusals import retry_after
-from structgen.errors import EngineError, InputError, RowError
+from structgen.errors import EngineError, InputError, RowError, TooLong
 from tests.engines.servers.test_dialects import Pet, chat
 from tests.support.mock_sglang import refusal
 from tests.support.stand_ins import Gateway, LmStudio, Ollama, StandIn, Vllm
@@ -145,8 +145,14 @@ def test_a_prompt_that_the_server_cuts_in_silence_fails_its_row(serve, engine_of
     server.bodies.clear()
     assert [engine.submit(chat("word " * size)).result().text for size in (900, 800, 5)] == ["Hello!"] * 3
     assert len(server.bodies) == 4
-    with pytest.raises(RowError, match="read only 1,000 tokens"):
+    with pytest.raises(TooLong, match="read only 1,000 tokens"):
         engine.submit(chat("word " * 1_050)).result()
+
+
+def test_a_prompt_that_is_refused_for_its_length_can_be_read_by_passages(serve, engine_of):
+    engine = engine_of((server := serve(Gateway)).url)
+    failing(server, "long", lambda: refusal(400, "This model's maximum context length is 8192 tokens."))
+    assert isinstance(engine.submit(chat("long")).exception(), TooLong)
 
 
 def test_ollamas_odd_models_and_endings(serve, engine_of):
