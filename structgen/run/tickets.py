@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 
 from structgen.errors import LimitError, StructgenError
 from structgen.settings import Limits
@@ -62,7 +63,7 @@ class Ticket:
         self.progress = (message, share)
 
     def start(self, work: Callable[[], None]) -> None:
-        threading.Thread(target=self._run, args=(work,), name="structgen-run", daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(self._run, work), name="structgen-run", daemon=True).start()
 
     def _run(self, work: Callable[[], None]) -> None:
         try:

@@ -39,6 +39,10 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
             run = store.open(review, None)
             invitation, settings = Invitation(run.id), settings_of_run(settings, run)
         settings = replace(settings, host="127.0.0.1")
+    if settings.zero_gpu:
+        from structgen.engines import zerogpu
+
+        opener = zerogpu.prepare(settings)
     with ExitStack() as stack:
         scratch = stack.enter_context(closing(Scratch(settings)))
         host = stack.enter_context(closing(EngineHost(settings, opener, idle=review is not None)))
