@@ -1,8 +1,14 @@
-"""What every engine promises, checked with a real model."""
+"""What the engines promise, checked with a real model.
+
+Every engine gets the short contract. The rest skips Ollama, which takes no regex, and runs on only one of the three
+ways to SGLang, since they share their client.
+"""
 
 import asyncio
 import math
 import re
+import subprocess
+import sys
 import time
 from typing import Annotated, Literal
 
@@ -12,14 +18,21 @@ from pydantic import BaseModel, Field
 import structgen
 from structgen.compiler import compile_pattern
 from structgen.errors import EngineError, InputError
-from tests.support.llama import shared_llama
+from tests.support.llama import shared_llama, shared_ollama
 from tests.support.mock_sglang import request, until
-from tests.support.sglang import callers_engine, end_workers, fetch, shared_child
+from tests.support.sglang import callers_engine, fetch, shared_child
 
 GREEDY = {"temperature": 0}
 STORY = "Once upon a time, there was"
-SGLANG = [pytest.param(kind, marks=pytest.mark.sglang) for kind in ("child", "url", "caller")]
-LLAMA = pytest.param("llama", marks=pytest.mark.server)
+CHILD, URL, CALLER = (pytest.param(kind, marks=pytest.mark.sglang) for kind in ("child", "url", "caller"))
+LLAMA, OLLAMA = (pytest.param(kind, marks=pytest.mark.server) for kind in ("llama", "ollama"))
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("kind", kinds, indirect=True)
+
+
+every_engine = on("local", LLAMA, CHILD, OLLAMA, URL, CALLER)
 
 
 class Pet(BaseModel):
@@ -33,7 +46,7 @@ def sglang_engine():
         yield engine
 
 
-@pytest.fixture(scope="module", params=["local", LLAMA, *SGLANG])
+@pytest.fixture(scope="module", params=["local", LLAMA, CHILD])
 def kind(request):
     return request.param
 
@@ -44,8 +57,8 @@ def engine(kind, request):
         yield request.getfixturevalue("local_engine")
     elif kind == "child":
         yield shared_child()
-    elif kind == "llama":
-        with structgen.open_engine(shared_llama()) as opened:
+    elif kind in ("llama", "ollama"):
+        with structgen.open_engine(shared_llama() if kind == "llama" else shared_ollama()) as opened:
             yield opened
     else:
         spec = shared_child().url if kind == "url" else request.getfixturevalue("sglang_engine")
@@ -63,6 +76,7 @@ def continuations(engine, text, *settings):
     return [future.result() for future in futures]
 
 
+@every_engine
 def test_rows_are_valid_and_keep_their_order_and_duplicates(engine):
     names = ["Tom the cat", "Rex the dog", "Tom the cat"]
     records = table(engine, names, Pet, "Describe {{name}}.")
@@ -90,10 +104,12 @@ def test_a_penalty_changes_how_much_is_repeated(engine, key):
     assert rewarded < punished
 
 
-def test_max_new_tokens_and_stop_end_an_answer(engine):
+@every_engine
+def test_max_new_tokens_and_stop_end_an_answer(engine, kind):
     cut, stopped = continuations(engine, "1, 2, 3,", {"max_new_tokens": 3}, {"stop": ("never", ", 6")})
     assert (cut.text, cut.finish, len(cut.tokens)) == (" 4,", "length", 3)
-    assert (stopped.text, stopped.finish) == (" 4, 5", "stop")
+    # Ollama does not tell a stop string from the model's own end.
+    assert (stopped.text, stopped.finish) == (" 4, 5", "end" if kind == "ollama" else "stop")
 
 
 def test_a_seed_is_taken_and_repeats_where_that_is_promised(engine, kind):
@@ -152,6 +168,7 @@ def test_a_quoted_field_is_a_span_of_its_own_cell(engine):
         assert record["output"]["near"] in row["text"]
 
 
+@every_engine
 def test_a_failing_row_costs_no_other(engine):
     sampling = [GREEDY, GREEDY, GREEDY | {"stop": "legs"}, GREEDY | {"max_new_tokens": 9000}]
     records = table(engine, ["Tom", "word " * 9000, "Rex", "Kit"], Pet, sampling=sampling)
@@ -161,6 +178,7 @@ def test_a_failing_row_costs_no_other(engine):
     assert records[2]["output"] is None
 
 
+@on("local", LLAMA, CHILD, URL, CALLER)
 def test_log_probabilities_do_not_depend_on_the_temperature(engine, kind):
     (alone,) = continuations(engine, STORY, {"max_new_tokens": 4})
     sampled = {"temperature": 3.0, "top_p": 1e-6, "max_new_tokens": 4}
@@ -173,6 +191,7 @@ def test_log_probabilities_do_not_depend_on_the_temperature(engine, kind):
         assert [logprob for _, logprob in hot.tokens] == expected
 
 
+@on("local", LLAMA, CHILD, CALLER)
 def test_cancelling_frees_the_engine(engine, kind, request):
     endless = {"regex": "[a-z ]*[0-9]{7000}", "max_new_tokens": 7500}
     sampling = [GREEDY | {"regex": "ok"}, *[endless] * 4]
@@ -180,7 +199,8 @@ def test_cancelling_frees_the_engine(engine, kind, request):
     assert next(records)["output"] == "ok"
     records.close()
     if kind == "local":
-        until(lambda: cpu_share() < 0.2)
+        # With nothing left to do, its thread waits to be woken.
+        until(lambda: sys._current_frames()[engine._thread.ident].f_code.co_name == "wait")
     elif kind == "llama":
         # The server looks for closed connections only after a second in which it has answered nothing.
         until(lambda: time.sleep(3) or '"is_processing":true' not in fetch(shared_llama() + "/slots"))
@@ -192,13 +212,7 @@ def test_cancelling_frees_the_engine(engine, kind, request):
     assert continuations(engine, "1, 2, 3,", {"max_new_tokens": 2})[0].text == " 4"
 
 
-def cpu_share():
-    before = time.process_time()
-    time.sleep(0.5)
-    return (time.process_time() - before) / 0.5
-
-
-@pytest.mark.parametrize("kind", [LLAMA], indirect=True)
+@on(LLAMA)
 def test_rescored_confidence_agrees_with_the_built_in_engine(engine, local_engine):
     # The model expects a digit after these, so the allowed tokens are among those that the server lists.
     rows = ["He died in 18", "She was born in 19"]
@@ -209,7 +223,7 @@ def test_rescored_confidence_agrees_with_the_built_in_engine(engine, local_engin
         assert other["confidence"]["output"] == pytest.approx(one["confidence"]["output"], rel=0.05)
 
 
-@pytest.mark.parametrize("kind", SGLANG, indirect=True)
+@on(CHILD)
 def test_confidence_agrees_with_the_built_in_engine(engine, local_engine):
     # Nothing is forced in these, and the model has one token for each digit, so tokens and masks agree.
     rows = ["In which year did Columbus sail?", "Name a number.", "1, 2, 3,"]
@@ -221,7 +235,7 @@ def test_confidence_agrees_with_the_built_in_engine(engine, local_engine):
         assert math.isclose(one["confidence"]["output"], other["confidence"]["output"], rel_tol=1e-2)
 
 
-@pytest.mark.parametrize("kind", SGLANG, indirect=True)
+@on(CHILD)
 def test_the_cache_serves_the_prefix_to_the_very_first_rows(engine, kind):
     prompt = f"{kind}: " + "Answer with care. " * 40 + "{{name}}"
     asked, served = engine.prompt_tokens, engine.cached_tokens
@@ -245,8 +259,13 @@ def test_the_caller_keeps_their_engine(sglang_engine):
     records = sglang_engine.loop.run_until_complete(asyncio.to_thread(table, sglang_engine, ["Tom"], Pet))
     assert records[0]["status"] == "valid"
 
-    # Last in the file, since it ends the shared Engine.
-    with structgen.open_engine(sglang_engine) as engine:
-        end_workers(sglang_engine)
-        with pytest.raises(EngineError, match="shut down"):
-            table(engine, ["Tom"], Pet)
+
+@pytest.mark.sglang
+def test_the_death_of_a_callers_worker_ends_the_run(sglang_engine, monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as worker:
+        monkeypatch.setattr(sglang_engine, "get_all_child_pids", lambda: [worker.pid])
+        with structgen.open_engine(sglang_engine) as engine:
+            worker.kill()
+            worker.wait()
+            with pytest.raises(EngineError, match="shut down"):
+                table(engine, ["Tom"], Pet)

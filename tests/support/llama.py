@@ -55,9 +55,9 @@ def llama_server(path, *flags, port=None):
 
 @contextmanager
 def ollama(path, home):
-    """Yields the URL of an Ollama that has the file as its model "smol", with a context of 512 tokens."""
+    """Yields the URL of an Ollama that has the file as its model "smol", with a context of 256 tokens."""
     host = f"127.0.0.1:{free_port()}"
-    own = {"HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": "512", "OLLAMA_NO_CLOUD": "1"}
+    own = {"HOME": str(home), "OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": "256", "OLLAMA_NO_CLOUD": "1"}
     environment = {"PATH": os.environ["PATH"]} | own
     (home / "Modelfile").write_text(f"FROM {path}\nPARAMETER num_thread 1\n")
     with _serving(["ollama", "serve"], f"http://{host}", "/api/version", environment) as url:
@@ -93,6 +93,12 @@ def shared_llama():
     """The URL of a server that every test of a run may use."""
     # conda-forge's build has no fast kernels for float16, which the cache would otherwise use.
     return _until_exit.enter_context(llama_server(shared_gguf(), "--cache-type-k", "f32", "--cache-type-v", "f32"))
+
+
+@cache
+def shared_ollama():
+    home = Path(_until_exit.enter_context(TemporaryDirectory()))
+    return _until_exit.enter_context(ollama(shared_gguf(), home))
 
 
 def random_walker(path):

@@ -73,7 +73,7 @@ class MockServer:
     async def _handle(self, call):
         while self.frozen:
             await asyncio.sleep(0.01)
-        if self.key and call.headers.get("Authorization") != self.key:
+        if self.key and call.path != "/health" and call.headers.get("Authorization") != self.key:
             return refusal(401, f"{call.headers.get('Authorization')} is not the key")
         self.asked[call.path] += 1
         return refusal(500) if call.path in self.broken else await self._route(call)

@@ -18,6 +18,7 @@ import psutil
 from structgen.engines import start_engine
 from structgen.engines.download import model_folder
 from structgen.engines.plan import CPU_OPTIONS
+from structgen.engines.sglang import child
 from structgen.settings import load_settings
 from tests.support.mock_sglang import until
 
@@ -31,19 +32,20 @@ def quiet(message, share):
     pass
 
 
-def start_child(**settings):
+def start_child(key=None, **settings):
+    """Without a key unless one is given, so that it can also play somebody else's server."""
     settings = replace(load_settings(), engine="sglang", model=MODEL, sglang_options={"device": "cpu"}, **settings)
     path = os.pathsep.join(filter(None, (SHIM, os.environ.get("PYTHONPATH"))))
-    with patch.dict(os.environ, KEEP_BYTECODE, PYTHONPATH=path):
+    with patch.dict(os.environ, KEEP_BYTECODE, PYTHONPATH=path), patch.object(child, "_new_key", lambda: key):
         return start_engine(settings, quiet)
 
 
 @cache
 def shared_child():
     """Our child. Its `url` also serves the tests that need somebody's server."""
-    child = start_child()
-    atexit.register(child.close)
-    return child
+    started = start_child()
+    atexit.register(started.close)
+    return started
 
 
 @contextmanager
@@ -71,18 +73,19 @@ def end_workers(engine):
 
 
 @contextmanager
-def router(*workers):
+def router(*workers, key=None):
     """The real router in front of these URLs; yields its own."""
     port = free_port()
     command = [sys.executable, "-m", "sglang_router.launch_router", "--worker-urls", *workers]
     command += ["--policy", "round_robin", "--host", "127.0.0.1", "--port", str(port), "--log-level", "error"]
     command += ["--prometheus-host", "127.0.0.1", "--prometheus-port", str(free_port())]
+    command += ["--api-key", key] if key else []
     url = f"http://127.0.0.1:{port}"
     with subprocess.Popen(command) as process:
 
         def ready():
             assert process.poll() is None, "the router ended"
-            return (fetch(url + "/workers") or "").count('"is_healthy":true') == len(workers)
+            return (fetch(url + "/workers", key) or "").count('"is_healthy":true') == len(workers)
 
         try:
             until(ready, 120)
@@ -91,9 +94,11 @@ def router(*workers):
             process.kill()
 
 
-def fetch(url):
+def fetch(url, key=None):
     """The body of a good answer, or None."""
-    with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as found:
+    asked = urllib.request.Request(url, headers={"Authorization": f"Bearer {key}"} if key else {})
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), opener.open(asked, timeout=60) as found:
         return found.read().decode()
     return None
 

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import random
+import secrets
 import socket
 import sys
 import tempfile
@@ -17,7 +18,6 @@ from structgen.engines.base import Answer, Progress, Request
 from structgen.engines.download import model_folder
 from structgen.engines.fingerprint import fingerprint
 from structgen.engines.hardware import GB, Machine
-from structgen.engines.local.machine import cores, free_memory
 from structgen.engines.plan import DATA_PARALLEL, Options, Plan, count, workers
 from structgen.engines.sglang.by_ids import ByIds
 from structgen.engines.sglang.client import SGLangClient
@@ -28,6 +28,7 @@ from structgen.engines.sglang.server import context_length, describe, hub_name, 
 from structgen.engines.sglang.toolchain import build_environment
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError
+from structgen.machine import cores, free_memory
 from structgen.settings import Settings
 
 _HOST = "127.0.0.1"
@@ -81,9 +82,10 @@ def launch(plan: Plan, machine: Machine, settings: Settings, progress: Progress)
 
     # The last spelling of a flag wins, so the address stays ours whatever came before.
     flags = _flags(_OPTIONS | {"served_model_name": hub_name(model)} | sizing | options)
-    flags += _flags({"model_path": str(folder), "host": _HOST, "port": port})
+    key = _new_key()
+    flags += _flags({"model_path": str(folder), "host": _HOST, "port": port, "api_key": key})
     tools = build_environment(machine, settings.home) if plan.device != "CPU" else {}
-    transport = SGLangHttp(f"http://{_HOST}:{port}")
+    transport = SGLangHttp(f"http://{_HOST}:{port}", key)
     scratch = tempfile.TemporaryDirectory(prefix="structgen-sglang-")
     command = [sys.executable, *_program(settings, options), *flags]
     process = Process(command, _environment(options, Path(scratch.name)) | tools)
@@ -109,9 +111,14 @@ def launch(plan: Plan, machine: Machine, settings: Settings, progress: Progress)
     return child
 
 
+def _new_key() -> str | None:
+    """SGLang lets any web page in this machine's browser call it, even to load other weights."""
+    return secrets.token_hex(16)
+
+
 def _program(settings: Settings, options: Options) -> list[str]:
     """Python's arguments that start SGLang."""
-    has_visitors = settings.on_space or settings.host not in (_HOST, "localhost", "::1")
+    has_visitors = settings.shared or settings.allowed_hosts
     # Workers that share a row must all end it at the same token, which their clocks would not.
     if has_visitors and workers(options) == 1:
         return ["-P", str(Path(__file__).with_name("timed_grammars.py"))]

@@ -13,7 +13,7 @@ from structgen.engines.servers import detect
 from structgen.engines.servers.openai import OpenAI
 from structgen.errors import EngineError, InputError, RowError
 from tests.compiler.engines import CASES, define
-from tests.support.llama import llama_server, ollama, random_walker, shared_gguf
+from tests.support.llama import llama_server, random_walker, shared_ollama
 from tests.support.mock_sglang import request
 from tests.support.sglang import fetch, free_port
 
@@ -30,12 +30,6 @@ def walker(tmp_path_factory):
     path = random_walker(tmp_path_factory.mktemp("walker") / "walker.gguf")
     with llama_server(path) as url, structgen.open_engine(url + "/v1") as engine:
         yield engine
-
-
-@pytest.fixture(scope="module")
-def ollama_url(tmp_path_factory):
-    with ollama(shared_gguf(), tmp_path_factory.mktemp("ollama")) as url:
-        yield url
 
 
 def walks(engine, grammar, count):
@@ -105,9 +99,9 @@ def test_a_llama_router_lists_its_models_and_loads_ours_only_for_a_row(tmp_path)
             assert engine.submit(request("a", compile_pattern("ok"))).result().text == "ok"
 
 
-def test_openais_dialect_on_a_real_server(ollama_url, monkeypatch):
+def test_openais_dialect_on_a_real_server(monkeypatch):
     monkeypatch.setattr(detect, "Ollama", lambda http, model: OpenAI(http, model, "/v1"))
-    with structgen.open_engine(ollama_url) as engine:
+    with structgen.open_engine(shared_ollama()) as engine:
         rows = ["Rex the dog" + " " * 1000 + "barks.", "word " * 600]
         record, cut = structgen.generate(rows, Pet, "{{name}}", sampling={"temperature": 0}, engine=engine).records()
     assert record["status"] == "valid"
@@ -115,17 +109,10 @@ def test_openais_dialect_on_a_real_server(ollama_url, monkeypatch):
     assert "too long" in cut["error"]  # On these routes, Ollama cuts it and answers.
 
 
-def test_ollama(ollama_url):
+def test_ollama_enforces_bounds_and_dates():
     class Born(Pet):
         born: date
 
-    rows = ["Rex the dog", "word " * 600]
-    with structgen.open_engine(ollama_url) as engine:
+    with structgen.open_engine(shared_ollama()) as engine:
         assert engine.model == "smol:latest"
         assert engine.notes(request("a", compile_schema(Born)._grammar, turns=())) == []
-        good, long = structgen.generate(rows, Pet, "{{name}}", sampling={"temperature": 0}, engine=engine).records()
-        raw = engine.submit(request("1, 2, 3,", max_new_tokens=3)).result()
-    assert good["status"] == "valid"
-    assert 0 < good["confidence"]["kind"] < 1
-    assert "too long" in long["error"]
-    assert (raw.text, raw.finish, len(raw.tokens)) == (" 4,", "length", 3)

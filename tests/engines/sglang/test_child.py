@@ -16,7 +16,7 @@ from structgen.engines.sglang import child
 from structgen.errors import EngineError
 from tests.support.machines import install_sglang, machine
 from tests.support.mock_sglang import request, until
-from tests.support.sglang import MODEL, quiet
+from tests.support.sglang import MODEL, fetch, quiet
 
 SERVER = """
 import json, os, subprocess, sys, time
@@ -34,7 +34,7 @@ time.sleep(0.5)
 flags = dict(flag[2:].partition("=")[::2] for flag in sys.argv)
 config = json.load(open(flags["model-path"] + "/config.json"))
 context = int(flags.get("context-length", config["max_position_embeddings"]))
-MockServer(answer, port=int(flags["port"]), context=context, max_req_input_len=1000)
+MockServer(answer, port=int(flags["port"]), context=context, max_req_input_len=1000, key="Bearer " + flags["api-key"])
 time.sleep(600)
 """
 
@@ -84,13 +84,21 @@ def test_on_a_gpu_it_gets_our_sizes_and_tools_and_the_operators_options(program,
     options = {"max_running_requests": 10, "dp-size": 2, "sleep_on_idle": False, "cuda_graph_bs": [1, 2]}
     options |= {"json_model_override_args": {"a": 1}, "revision": "v2", "trust_remote_code": True}
     with launch(None, options, lambda line, _: said.append(line)) as engine:
-        assert flags(engine) == [
+        assert flags(engine)[:-1] == [
             *("--log-level-http=warning", "--watchdog-timeout=1800", f"--served-model-name={LARGE_MODEL}"),
             *("--context-length=32768", "--max-running-requests=10", "--chunked-prefill-size=4096"),
-            *("--mem-fraction-static=0.77", "--dp-size=2", "--cuda-graph-bs", "1", "2"),
+            *(
+                "--cuda-graph-max-bs-decode=10",
+                "--mem-fraction-static=0.672",
+                "--dp-size=2",
+                "--cuda-graph-bs",
+                "1",
+                "2",
+            ),
             *('--json-model-override-args={"a": 1}', "--revision=v2", "--trust-remote-code"),
             *(f"--model-path={folder}", "--host=127.0.0.1", f"--port={engine.url.rpartition(':')[2]}"),
         ]
+        assert fetch(engine.url + "/server_info") is None  # It wants the key, which no web page knows.
         environment = psutil.Process(engine.pid).environ()
         assert (environment["CUDA_HOME"], environment["SGLANG_WARMUP_TIMEOUT"]) == ("/ours", "1800")
         assert engine.submit(request("a")).result().text == "1"

@@ -16,12 +16,7 @@ from tests.support.sglang import fetch, quiet, router, shared_child, start_child
 
 pytestmark = pytest.mark.sglang
 
-
-@pytest.fixture(scope="module")
-def second_child():
-    """Started as for a public Space. The last test kills it."""
-    with start_child(on_space=True) as child:
-        yield child
+KEY = "hush"
 
 
 def test_the_opening_recipe_fills_its_table():
@@ -36,14 +31,6 @@ def test_no_row_is_lost_across_a_flush(monkeypatch):
     part = run_part(shared_child(), 12, budget=15_000_000, seed=1)
     assert part.valid == 12
     assert part.flushes >= 2
-
-
-def test_with_visitors_a_slow_regex_fails_its_own_row_only(second_child):
-    slow, easy = (compile_pattern(pattern) for pattern in ("([A-Za-z]+ ?){40,80}", "[0-9]{8}"))
-    failed, other = (second_child.submit(request("Once upon", grammar, max_new_tokens=40)) for grammar in (slow, easy))
-    assert other.result().text.isdigit()
-    with pytest.raises(RowError, match="takes too long to match"):
-        failed.result()
 
 
 def test_our_child_listens_on_loopback_only():
@@ -74,18 +61,36 @@ def test_without_the_tokenizer_the_answers_are_the_same_even_through_the_router(
         assert counts[1] - counts[0] > 1
 
 
-def test_a_worker_killed_behind_the_router_loses_no_row(second_child):
+def test_a_public_servers_child_from_its_start_to_its_death():
+    """One test, since a start takes a minute."""
+    with start_child(KEY, on_space=True) as child:
+        assert fetch(child.url + "/flush_cache") is None
+        until(lambda: fetch(child.url + "/flush_cache", KEY))
+        check_that_a_slow_regex_fails_its_own_row_only(child)
+        check_that_its_death_behind_the_router_loses_no_row(child)
+
+
+def check_that_a_slow_regex_fails_its_own_row_only(child):
+    slow, easy = (compile_pattern(pattern) for pattern in ("([A-Za-z]+ ?){40,80}", "[0-9]{8}"))
+    failed, other = (child.submit(request("Once upon", grammar, max_new_tokens=40)) for grammar in (slow, easy))
+    assert other.result().text.isdigit()
+    with pytest.raises(RowError, match="takes too long to match"):
+        failed.result()
+
+
+def check_that_its_death_behind_the_router_loses_no_row(doomed):
     names = [f"Number {n}:" for n in range(16)]
     sampling = [{"temperature": 0, "regex": "[0-9]{24}" if n else "[0-9]"} for n in range(16)]
-    with second_child as doomed, router(shared_child().url, doomed.url) as url, structgen.open_engine(url) as engine:
+    with router(shared_child().url, doomed.url, key=KEY) as url, structgen.open_engine(url, api_key=KEY) as engine:
         family = psutil.Process(doomed.pid).children(recursive=True)
         stream = structgen.stream(names, None, "{{name}}", sampling=sampling, chat=False, engine=engine)
         records = [next(stream)]
-        until(lambda: fetch(doomed.url + "/flush_cache") is None)  # It is refused while rows are running.
+        until(lambda: fetch(doomed.url + "/flush_cache", KEY) is None)  # It is refused while rows are running.
         next(process for process in family if "scheduler" in " ".join(process.cmdline())).kill()
         records += stream
         until(lambda: doomed.failure)
         assert "scheduler" in doomed.failure
         assert "out of memory" in doomed.failure
     assert [(record["input"]["name"], record["status"]) for record in records] == [(name, "valid") for name in names]
+    doomed.close()
     assert psutil.wait_procs(family, 30)[1] == []
