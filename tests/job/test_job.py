@@ -335,3 +335,16 @@ def test_a_stored_recipe_samples_as_its_job_did(sampling):
     first = job(Person, PROMPT, sampling=sampling)
     assert first.recipe.sampling == sampling
     assert Job(first.recipe).sampling.entries == first.sampling.entries
+
+
+def test_examples_that_lack_a_field_teach_the_others(caplog):
+    class Longer(Person):
+        town: str | None = None
+        address: Address
+
+    examples = [{"name": "Al", "gold_age": "2", "gold_address.city": "Oslo"}, {"name": "Cy", "gold_age": "3"}]
+    turns = requests(schema=Longer, examples=examples)[0].prompt.turns
+    answers = [text for role, text in turns if role == "assistant"]
+    assert answers == ['{"age": 2, "address": {"city": "Oslo"}}', '{"age": 3}']
+    assert "No example has name, town, address.floor" in caplog.text
+    assert '"age"' in str(refusal(schema=Longer, examples=[examples[0] | {"gold_age": "many"}]))
