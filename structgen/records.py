@@ -45,6 +45,7 @@ class Record(TypedDict):
     checked_fields: NotRequired[list[str]]
     corrected: NotRequired[list[str]]  # the fields whose value in `output` is the user's
     model_output: NotRequired[Any]  # `output` as the model gave it; None if the row had failed
+    to_check: NotRequired[dict[str, Any]]  # from `to_check`: who picked the row ("picked_by"), and for which "fields"
 
 
 class Origin(TypedDict):

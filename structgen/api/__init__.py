@@ -4,6 +4,7 @@ import os
 import weakref
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,14 @@ from structgen.run.host import OwnEngine
 from structgen.run.service import Options, Service
 from structgen.settings import Limits, Settings, load_settings
 from structgen.tables import Table, as_table, open_table
+from structgen.tables.write import input_files
 
 __all__ = ["Result", "generate", "open_run", "stream"]
 
 
 def generate(
-    rows: Any,
-    schema: type[BaseModel] | Recipe | None,
+    rows: Any = None,
+    schema: type[BaseModel] | Recipe | None = None,
     prompt: str | None = None,
     *,
     sampling: dict[str, Any] | list[dict[str, Any]] | None = None,
@@ -44,15 +46,15 @@ def generate(
     store: bool = False,
     fresh: bool = False,
     retry_failed: bool = False,
+    base: str | None = None,
+    redo: str | Sequence[str] | None = None,
 ) -> Result:
     """Answer every row. `schema` is a model class, None for plain text, or a recipe that the other arguments amend.
 
     `engine` is an open engine, or whatever `open_engine` takes. With `store=True` the same call resumes after a crash.
+    `base` is the id of a stored run to continue, which gives whatever the call leaves out.
     """
-    given = dict(locals())
-    settings, options = load_settings(), _options(store, fresh, retry_failed)
-    job = _job(given, settings.limits)
-    table = _table(rows, schema, job, whole=True)
+    settings, job, table, options = _prepared(dict(locals()), whole=True)
     # A run that is not to be stored goes into a store in memory, so that it can be checked like any other.
     with closing(OwnEngine(settings, engine)) as host:
         service = Service(settings, host, in_memory=not store)
@@ -62,15 +64,14 @@ def generate(
         except BaseException:
             service.close()
             raise
-    inputs = [*table.files, *([Path(examples)] if isinstance(examples, str | os.PathLike) else [])]
-    result = Result(service.open(str(work.id), "", job), store, records, inputs, table.index)
+    result = Result(service.open(str(work.id), "", job), store, records, table.index)
     weakref.finalize(result, service.close)
     return result
 
 
 def stream(
-    rows: Iterable[Any] | None,
-    schema: type[BaseModel] | Recipe | None,
+    rows: Iterable[Any] | None = None,
+    schema: type[BaseModel] | Recipe | None = None,
     prompt: str | None = None,
     *,
     sampling: dict[str, Any] | list[dict[str, Any]] | None = None,
@@ -90,15 +91,14 @@ def stream(
     store: bool = False,
     fresh: bool = False,
     retry_failed: bool = False,
+    base: str | None = None,
+    redo: str | Sequence[str] | None = None,
 ) -> Generator[Record, None, None]:
     """Like `generate`, but reads rows as needed and yields each record. Closing it aborts the rows in flight.
 
     The job is checked at once. No engine is opened until the first record is asked for.
     """
-    given = dict(locals())
-    settings, options = load_settings(), _options(store, fresh, retry_failed)
-    job = _job(given, settings.limits)
-    table = _table(rows, schema, job, whole=store or job.sampling.per_row)
+    settings, job, table, options = _prepared(dict(locals()), whole=store)
     job.check_early(table)
     return _records(settings, job, table, engine, options)
 
@@ -112,33 +112,56 @@ def open_run(run_id: str) -> Result:
     return result
 
 
-def _options(store: Any, fresh: Any, retry_failed: Any) -> Options:
+def _prepared(given: dict[str, Any], whole: bool) -> tuple[Settings, Job, Table, Options]:
+    """`given` holds the arguments of `generate`. With `whole`, rows that can be read only once are read now."""
+    settings, options, rows, schema = load_settings(), _options(given), given["rows"], given["schema"]
+    with closing(Service(settings, OwnEngine(settings))) as service:
+        base = service.open(options.base, None) if options.base is not None else None
+        recipe = schema if isinstance(schema, Recipe) else base.as_base() if base else Recipe(None, "")
+        job = _job(recipe, given, settings.limits)
+        if rows is None and base:
+            rows = base.table()
+            rows = rows.with_rows(rows.columns, list(rows.input_rows()).__iter__)
+        elif rows is None and job.count:
+            rows = recipe.rows
+        if isinstance(rows, os.PathLike):
+            known = partial(service.document, "") if options.store else None
+            table = open_table(Path(rows), job.limits, split=recipe.split, known=known)
+        else:
+            table = as_table(rows, job.limits)
+    if table.one_shot and (whole or job.count or job.sampling.per_row):
+        table = as_table(list(table), job.limits)
+    named = [given["examples"], *(given["choices"].values() if isinstance(given["choices"], Mapping) else ())]
+    files = [*table.files, *(Path(one) for one in named if isinstance(one, str | os.PathLike))]
+    return settings, job, table, options._replace(files=[*input_files(files), *(base.files if base else ())])
+
+
+def _options(given: dict[str, Any]) -> Options:
+    store, redo = given["store"], given["redo"]
     if not isinstance(store, bool):
         raise InputError(f"store is {store!r:.60}. Use True or False; STRUCTGEN_HOME sets the folder.")
-    if retry_failed and not store:
-        raise InputError("retry_failed goes on with a stored run. Add store=True, here and in the first call.")
-    return Options(label="Python", store=store, fresh=bool(fresh), retry_failed=bool(retry_failed))
+    for name in ("retry_failed", "base"):
+        if given[name] and not store:
+            raise InputError(f"{name} goes on with a stored run. Add store=True, here and in the first call.")
+    return Options(
+        label="Python",
+        store=store,
+        fresh=bool(given["fresh"]),
+        retry_failed=bool(given["retry_failed"]),
+        base=given["base"],
+        redo=[redo] if isinstance(redo, str) else redo,
+    )
 
 
-def _job(given: dict[str, Any], limits: Limits) -> Job:
-    """`given` holds the arguments of `generate`."""
+def _job(recipe: Recipe, given: dict[str, Any], limits: Limits) -> Job:
     schema, examples = given["schema"], given["examples"]
-    recipe, model = (schema, None) if isinstance(schema, Recipe) else (Recipe(None, ""), schema)
     if isinstance(examples, str | os.PathLike):
         examples = open_table(Path(examples), limits)
     elif examples is not None:
         examples = as_table(examples, limits)
     options = {key: given[key] for key in ("prompt", "chat", *OPTIONS)}
-    return Job(recipe.amended(given["sampling"], examples=examples, **options), model, limits)
-
-
-def _table(rows: Any, schema: Any, job: Job, whole: bool) -> Table:
-    if rows is None and job.count:
-        rows = schema.rows if isinstance(schema, Recipe) else []
-    if isinstance(rows, os.PathLike):
-        return open_table(Path(rows), job.limits)
-    table = as_table(rows, job.limits)
-    return as_table(list(table), job.limits) if table.one_shot and (whole or job.count) else table
+    recipe = recipe.amended(given["sampling"], examples=examples, **options)
+    return Job(recipe, None if isinstance(schema, Recipe) else schema, limits)
 
 
 def _records(
@@ -149,4 +172,4 @@ def _records(
         closing(Service(settings, host)) as service,
         service.start(job, table, options) as work,
     ):
-        yield from work
+        yield from service.open(work.id, "", job).with_checks(work) if work.id else work

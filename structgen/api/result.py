@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from structgen.errors import InputError
+from structgen.quality.counts import Count
 from structgen.quality.scoring import Scores
 from structgen.records import Record
 from structgen.run import export
@@ -28,33 +30,29 @@ class Result:
     It holds its records, so they can still be read after the stored run has been deleted.
     """
 
-    def __init__(
-        self,
-        run: Run,
-        stored: bool,
-        records: list[Record] | None = None,
-        inputs: Sequence[Path] = (),
-        index: Any = None,
-    ) -> None:
-        self._run, self._inputs, self._index = run, inputs, index
-        info = run.stored.info()
-        self._records, self._revision = records or [], None if records is None or info.checked else info.revision
+    def __init__(self, run: Run, stored: bool, answers: list[Record] | None = None, index: Any = None) -> None:
+        self._run, self._index = run, index
+        self._answers, self._counts = answers or [], None if answers is None else self._stored_counts()
+        self._written: dict[tuple[int, str], Any] = {}  # the lists that `check` last left in these cells
         self.run_id = run.id if stored else None
+        run.with_checks(())  # Loads the checks, in case the run is deleted.
 
     def records(self) -> list[Record]:
-        if (revision := self._stored_revision()) not in (None, self._revision):
-            self._records, self._revision = list(self._run.records()), revision
-        return list(self._records)
+        if (counts := self._stored_counts()) not in (None, self._counts):
+            self._answers, self._counts = [answer for _, answer in self._run.stored.records()], counts
+        return list(self._run.with_checks(self._answers))
 
     def objects(self) -> list[BaseModel | None]:
         """An instance of the schema's class for each record, or None where it is not valid."""
         if not (self._run.job and (model := self._run.job.model)):
             raise InputError("This run has no schema, so it has no objects. Use records().")
 
-        def instance(record: Record) -> BaseModel:
+        def instance(record: Record) -> BaseModel | None:
             # The model's own text also holds what a dump leaves out, such as a field with exclude=True.
-            if record.get("checked") and record.get("model_output") != record["output"]:
-                return to_object(model, record["output"])
+            if record.get("corrected"):
+                with suppress(ValidationError):  # An earlier run's check may break a rule here, which the row says.
+                    return to_object(model, record["output"])
+                return None
             return model.model_validate_json(record["raw"])
 
         return [instance(record) if record["status"] == "valid" else None for record in self.records()]
@@ -64,38 +62,63 @@ class Result:
 
         `explode` names a list field, and gives a row for each of its items.
         """
-        return self._layout(explode).frame(self.records(), self._index)
+        layout = self._layout(records := self.records(), explode)
+        _log(layout.notes)
+        return layout.frame(records, self._index)
 
     def save(self, path: str | os.PathLike[str], explode: str | None = None, exact: bool = False) -> None:
         """Write a .csv, .xlsx, .json, .jsonl or .parquet file. `exact` turns off the CSV guard against formulas."""
-        check_output(Path(path), self._inputs)
-        if self._stored_revision() is None:
-            notes = write_records(self._records, Path(path), self._layout(explode), exact=exact)
+        check_output(Path(path), self._run.inputs_beside(Path(path)))
+        if self._stored_counts() is None:
+            _log(write_records(records := self.records(), Path(path), self._layout(records, explode), exact=exact))
         else:
-            notes = export.save(self._run, Path(path), explode, exact)
-        for note in notes:
-            log.warning("%s", note)
+            _log(export.save(self._run, Path(path), explode, exact))
 
     def accuracy(self) -> dict[str, float]:
         """The share of the model's answers that are right, for each field that has a `gold_<field>` column."""
-        if self._stored_revision() is not None:
+        if self._stored_counts() is not None:
             scores = self._run.scores()
         else:
             scores = Scores(self._run.fields, self._run.job.is_example if self._run.job else None)
-            for record in self._records:
+            for record in self._answers:
                 scores.add(record)
+        _log(scores.notes())
         return {name: right / total for name, (right, total) in scores.accuracy().items()}
 
-    def to_check(self, count: int = 30, order: str = "random") -> list[Record]:
-        """The next unchecked records: of the run's fixed random sample, or with "doubt" the least sure."""
-        return self._run.to_check(count, order)
+    def to_check(self, count: int = 30, order: str = "random", fields: Sequence[str] | None = None) -> list[Record]:
+        """The next records with an unchecked cell in these fields: of the sample or, by "doubt", the least sure."""
+        return self._run.to_check(count, order, fields)
 
     def check(self, record: Record, changes: Mapping[str, Any] | None = None) -> Record:
-        """Correct the named fields of a record, and confirm its others. Returns the record as it now stands."""
-        return self._run.check(self._run.position(record), changes)
+        """Correct the named cells. A record from `to_check` also has its `fields` confirmed, and with no changes any
+        other record is confirmed whole. Returns the record as it now stands."""
+        position, now = self._own(record)
+        picked: Any = record.get("to_check", {"picked_by": "user", "fields": []})
+        lists = [field for field in self._run.fields if field.items]
+        # A list is merged with what another process has made of it since this record was read.
+        seen = {
+            field.name: field.pick(record["output"])
+            for field in lists
+            if "output" in record and self._written.get((position, field.name)) != field.pick(now["output"])
+        }
+        checked = self._run.check(position, changes, picked["picked_by"], picked["fields"], seen)
+        self._written |= {
+            (position, one.name): one.pick(checked["output"])
+            for one in lists
+            if one.name not in seen or seen[one.name] == one.pick(now["output"])
+        }
+        return checked
 
-    def uncheck(self, record: Record) -> Record:
-        return self._run.undo(self._run.position(record))
+    def uncheck(self, record: Record, fields: Sequence[str] | None = None) -> Record:
+        """Take back the checks of these fields, or of the whole row."""
+        return self._run.undo(self._own(record)[0], fields)
+
+    def counts(self, field: str) -> dict[Any, Count]:
+        """How many rows have each value, with a 95% range once there is a random sample."""
+        counts = self._run.counts(field)
+        if any(count["low"] is None for count in counts.by_value.values()):
+            _log([counts.note])
+        return counts.by_value
 
     def quality(self) -> dict[str, dict[str, Any]]:
         """Each field's estimated accuracy with its 95% range, and under "_row" that of whole rows."""
@@ -105,19 +128,36 @@ class Result:
         """How right the table is, in words, as in the workbook and on the page."""
         return "\n".join(self._run.statement())
 
-    def _stored_revision(self) -> int | None:
-        """None once the run has been deleted."""
+    def _own(self, record: Record) -> tuple[int, Record]:
+        """The record's position, and the record that stands there now."""
+        position = self._run.position(record)
+        now = self._run.record(position)
+        if now is None or any(record.get(key, now[key]) != now[key] for key in ("input", "raw")):
+            raise InputError("This record is not from this run. Take one from its own records() or to_check().")
+        return position, now
+
+    def _stored_counts(self) -> tuple[int, ...] | None:
+        """They change with the model's answers. None once the run has been deleted."""
         try:
-            return self._run.stored.state().revision
+            state = self._run.stored.state()
         except InputError:
             return None
+        return state.done, state.valid, state.round
 
-    def _layout(self, explode: str | None) -> Layout:
-        checked = any(record.get("checked") for record in self.records())
-        return Layout(self._run.columns, self._run.fields, self._run.types, explode, checked)
+    def _layout(self, records: list[Record], explode: str | None) -> Layout:
+        run = self._run
+        return Layout(
+            run.columns, run.fields, run.types, explode, any(one.get("checked") for one in records), run.reads, records
+        )
 
     def __len__(self) -> int:
-        return len(self.records())
+        counts = self._stored_counts()
+        return counts[0] if counts else len(self._answers)
 
     def __repr__(self) -> str:
         return f"<Result: {sum(record['status'] == 'valid' for record in self.records())} of {len(self)} rows valid>"
+
+
+def _log(notes: Iterable[str]) -> None:
+    for note in notes:
+        log.warning("%s", note)

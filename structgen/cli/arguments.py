@@ -57,6 +57,7 @@ def _run_flags(run: argparse.ArgumentParser) -> None:
     rows.add_argument("--sheet", metavar="NAME", help="the workbook's sheet")
     rows.add_argument("--header-row", type=int, metavar="N", help="the row with the column names, from 1; 0 for none")
     rows.add_argument("--split", type=int, metavar="WORDS", help="cut long texts into rows of at most this many words")
+    rows.add_argument("--labels", type=Path, metavar="FILE", help="more columns for documents, joined by `file`")
     rows.add_argument("--count", type=int, metavar="N", help="invent N rows; those of INPUT, if any, are their seeds")
     rows.add_argument("--unique", nargs="+", action="extend", metavar="FIELD", help="ask again for a repeated value")
     job = run.add_argument_group("job", "Other flags amend a recipe. With no schema, the answer is plain text.")
@@ -90,8 +91,11 @@ def _run_flags(run: argparse.ArgumentParser) -> None:
         name = {float: "X", int: "N", str: "PATTERN", tuple: "TEXT"}[setting.kind]
         reading: dict[str, Any] = {"action": "append"} if setting.kind is tuple else {"type": setting.kind}
         sampling.add_argument(f"--{key.replace('_', '-')}", metavar=name, help=setting.help + default, **reading)
-    stored = run.add_argument_group("stored rows").add_mutually_exclusive_group()
-    stored.add_argument("--fresh", action="store_true", help="use no stored row")
+    earlier = run.add_argument_group("earlier runs")
+    earlier.add_argument("--base", metavar="ID", help="continue this run, which gives all that is left out")
+    earlier.add_argument("--redo", nargs="+", action="extend", metavar="FIELD", help="ask again only for these fields")
+    stored = earlier.add_mutually_exclusive_group()
+    stored.add_argument("--fresh", action="store_true", help="use no stored row or check")
     stored.add_argument("--retry-failed", action="store_true", help="keep the last run's valid rows, redo the others")
     _engine_flags(run)
 

@@ -57,8 +57,8 @@ def runs(arguments: Namespace) -> int:
 
 
 def _export(service: Service, arguments: Namespace) -> None:
-    check_destination(arguments, [])
     run = service.open(arguments.export, None)
+    check_destination(arguments, run.inputs_beside(arguments.output))
     deliver(run, arguments)
     info = run.stored.info()
     say(f"Exported {info.done:,} of {info.total:,} rows.")
@@ -70,5 +70,11 @@ def _listed(run: RunInfo) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.updated))
     state = "running" if run.running else "finished" if run.finished else "unfinished"
     counts = f"{run.done:,} of {run.total:,} rows, {run.valid:,} valid"
-    rest = (run.label, run.preview and f'"{run.preview}"', run.model, run.checked and f"{run.checked:,} checked")
+    rest: tuple[object, ...] = (
+        run.label,
+        run.preview and f'"{run.preview}"',
+        run.model,
+        run.checked and f"{run.checked:,} checked",
+    )
+    rest += (run.prompt and f'"{run.prompt:.40}"', run.base and f"continues {run.base}")
     return printable("  ".join([run.id, when, f"{state:10}", counts, *map(str, filter(None, rest))]))

@@ -21,11 +21,10 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def check_destination(arguments: Namespace, inputs: list[Path]) -> None:
-    if arguments.output != STANDARD_OUTPUT:
-        if arguments.format:
-            raise InputError("--format is for -o -. A file's ending names its format.")
-        check_output(arguments.output, inputs)
+def check_destination(arguments: Namespace, inputs: list[str]) -> None:
+    if arguments.format and arguments.output != STANDARD_OUTPUT:
+        raise InputError("--format is for -o -. A file's ending names its format.")
+    check_output(arguments.output, inputs)
 
 
 def deliver(run: Run, arguments: Namespace) -> None:

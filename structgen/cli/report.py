@@ -3,12 +3,14 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
 from structgen.cli.output import STANDARD_OUTPUT, say
+from structgen.quality.counts import can_count
 from structgen.quality.gold import gold_columns
 from structgen.records import Record
 from structgen.run.opened import Run
@@ -23,7 +25,7 @@ class _Tally:
         self.faults: list[str] = []
         self.warned = 0
         for record in records:
-            self.statuses[record["status"]] += 1
+            self.statuses["empty" if record.get("skipped") else record["status"]] += 1
             self.warned += bool(record["warnings"])
             if record["error"] and len(self.faults) < _FAULTS_SHOWN:
                 self.faults.append(f"Row {record['row'] + 1}, {record['status']}: {record['error']}")
@@ -37,14 +39,14 @@ class Report:
 
     @property
     def all_valid(self) -> bool:
-        return self._tally.statuses.keys() <= {"valid"}
+        return self._tally.statuses.keys() <= {"valid", "empty"}
 
     def follow(self) -> None:
         """Do the work, with a progress bar."""
         work = self._work
         if work.done_before:
             say(f"Resuming: {work.done_before:,} of {work.total:,} rows are stored.")
-        interval = 0.2 if sys.stderr.isatty() else 5
+        interval = _interval()
         with tqdm(total=work.total, initial=work.done_before, unit=" rows", smoothing=0, mininterval=interval) as bar:
 
             def advanced(record: Record) -> Record:
@@ -54,7 +56,7 @@ class Report:
 
             self._tally = _Tally(map(advanced, work))
 
-    def summarise(self, output: Path) -> None:
+    def summarise(self, output: Path, fresh: bool) -> None:
         run = self._run
         if checked := run.stored.info().checked:
             self._tally = _Tally(run.records())  # A failed row may have been filled in.
@@ -69,16 +71,38 @@ class Report:
         for fault in self._tally.faults:
             say(fault)
         if not self.all_valid:
-            say("Add --retry-failed to the command to keep the valid rows and ask again for the others.")
+            flag = "Put --retry-failed in place of --fresh" if fresh else "Add --retry-failed to the command"
+            say(f"{flag} to keep the valid rows and ask again for the others.")
         if self._tally.warned:
-            say(f"Rows with warnings: {self._tally.warned:,}. The warnings are in .json and .jsonl output.")
+            say(f"Rows with warnings: {self._tally.warned:,}. The output has them.")
         for line in accuracy_lines(run, bool(checked)):
             say(line)
 
 
+@contextmanager
+def reading_bar() -> Iterator[Callable[[int, int], None]]:
+    """Takes the files that are read and their number. It shows only if reading takes a while."""
+    with tqdm(desc="Reading", unit=" files", delay=2, leave=False, mininterval=_interval()) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield progress
+
+
 def accuracy_lines(run: Run, checked: bool) -> list[str]:
-    has_gold = gold_columns(run.columns, run.fields)
-    lines = run.scores().lines() if has_gold else []
+    has_gold, comparison = gold_columns(run.columns, run.fields), run.comparison()
+    lines = [*(run.scores().lines() if has_gold else ()), *(comparison.lines() if comparison else ())]
     if checked:
-        return lines + run.statement()
-    return lines if has_gold else [f"To check a sample and learn how right the table is: structgen review {run.id}"]
+        counts = (run.counts(field.name) for field in run.fields if can_count(field))
+        return [*lines, *(line for one in counts for line in one.lines()), *run.statement()]
+    return (
+        lines
+        if has_gold
+        else [*lines, f"To check a sample and learn how right the table is: structgen review {run.id}"]
+    )
+
+
+def _interval() -> float:
+    return 0.2 if sys.stderr.isatty() else 5

@@ -5,6 +5,7 @@ from itertools import cycle, islice
 
 from structgen.records import InputRow, column_key
 from structgen.tables import Table
+from structgen.tables.hidden import follow_rows
 
 NUMBER = "number"
 
@@ -20,5 +21,5 @@ def counted(count: int, seeds: Table | None) -> Table:
             yield seed._replace(cells={NUMBER: number} | seed.cells) if numbered else seed
 
     table = Table([NUMBER] * numbered + columns, generate)
-    table.types = seeds.types if seeds else {}
+    table.types = follow_rows(seeds.types, (number % len(rows) for number in range(count))) if seeds and rows else {}
     return table

@@ -1,31 +1,37 @@
-"""How right a table is as it stands, from the rows that its user has checked.
+"""How right a table is as it stands, from the cells that its user has checked.
 
-Nobody says how a row was picked. The sample is the unbroken start of the run's random order that has been checked,
-so a skipped row ends it. Checked rows are right and failed rows are wrong; only the errors in the rest are estimated.
+Checked cells are right and failed rows are wrong; only the errors in the other cells are estimated. The sample runs
+through the rows by rank, from 0 to 1. A check's `left_at` is how far it had come when the cell was checked, and so left
+the pool. A cell whose own rank is no higher than that was drawn. Any other was picked, and counts only for itself.
 """
 
+import math
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from structgen.quality.orders import Orders, Positions
+from structgen.quality.sequence import Draws
 from structgen.quality.wording import counted, percent
 
 MIN_SAMPLE = 20
-_TAIL = 0.025  # on each side of a 95% range
+# The `left_at` of a check from another random order. Its cell stays in the pool, to be drawn in its turn.
+STAYS = 1.0
+_FARTHEST_TARGET = 20_000
 
-Positions = NDArray[np.intp]
+Picker = Literal["sample", "doubt", "user"]
 
 
-class Mark(NamedTuple):
-    """What an audit needs to know of one check."""
+class Cells(NamedTuple):
+    """The checks, with a row for each of `positions` and a column for each field."""
 
-    corrected: Collection[str]
-    # The row was checked before the sample began, or had failed, so the sample is drawn from the others.
-    outside_sample: bool = False
+    positions: Positions
+    left_at: NDArray[np.float64]  # NaN where the cell is not checked
+    wrong: NDArray[np.bool_]  # whether the model's value was
 
 
 class Range(NamedTuple):
@@ -34,88 +40,146 @@ class Range(NamedTuple):
     high: float
 
 
-class Orders:
-    """A run's two orders. `sureness` ranks each position's record: negative if it failed, NaN if it is unfinished."""
+class Target(NamedTuple):
+    state: Literal["proven", "open", "out_of_reach"]
+    rows: int  # about how many more of the sample it takes, if it is open
+    text: str
 
-    def __init__(self, sureness: NDArray[np.float64], seed: int) -> None:
-        self.sureness = sureness
-        self.valid = sureness >= 0
-        # Ties go by position. In random order, they would make the sample pass for rows picked by doubt.
-        self.by_doubt: Positions = np.argsort(sureness, kind="stable")[: np.count_nonzero(~np.isnan(sureness))]
-        self.valid_by_doubt: Positions = self.by_doubt[np.count_nonzero(sureness < 0) :]
-        # NumPy keeps RandomState's numbers the same in every release, so a stored run keeps its sample.
-        shuffled = np.random.RandomState(seed).permutation(len(sureness))
-        self.at_random: Positions = shuffled[self.valid[shuffled]]
 
-    def mask(self, positions: Collection[int] | Positions) -> NDArray[np.bool_]:
-        mask = np.zeros(len(self.sureness), bool)
-        mask[positions if isinstance(positions, np.ndarray) else list(positions)] = True
-        return mask
+class Share:
+    """The rows in which the fields at these columns are all right."""
+
+    def __init__(self, orders: Orders, cells: Cells, columns: list[int]) -> None:
+        self._orders, self._rows = orders, len(orders.by_doubt)
+        is_filled_in = (
+            ~np.isnan(cells.left_at).any(1) & orders.counted[cells.positions] & ~orders.valid[cells.positions]
+        )
+        self._failed = self._rows - len(orders.at_random) - int(is_filled_in.sum())
+        left_at = cells.left_at[:, columns]
+        whole = ~np.isnan(left_at).any(1)
+        self.checked = int((whole & orders.counted[cells.positions]).sum())
+
+        # For each position: up to which rank it is in the pool, and up to which it is known to be wrong there.
+        self._until, self._wrong_until = np.full(len(orders.valid), np.inf), np.full(len(orders.valid), -1.0)
+        self._until[cells.positions[whole]] = left_at[whole].max(1)
+        self._wrong_until[cells.positions] = np.where(cells.wrong[:, columns], left_at, -1).max(1)
+        order = orders.at_random
+        queue = order[self._until[order] >= orders.ranks[order]]
+        # Unchecked rows within the sample count against it, so it ends where checked ones lead them by the most.
+        lead = np.concatenate(([0], np.where(np.isfinite(self._until[queue]), 1, -1).cumsum()))
+        self._drawn = queue[: len(lead) - 1 - lead[::-1].argmax()]
+        is_gap = np.isinf(self._until[self._drawn])
+        self.sample: Positions = self._drawn[~is_gap]
+        self.gaps: Positions = self._drawn[is_gap]
+        self.unchecked = int(np.isinf(self._until[order]).sum())
+
+    @cached_property
+    def range(self) -> Range:
+        if not self.unchecked:
+            return Range(*[self._right(0)] * 3)
+        likeliest = self._draws(self.sample, worst=False).likeliest()
+        # Fixing more errors than the sample foretold does not prove that none is left.
+        most = max(self._worst.most() + len(self.gaps), likeliest, 1)
+        fewest = min(self._draws(self._drawn, worst=False).fewest(), likeliest)
+        return Range(self._right(likeliest), self._right(most), self._right(fewest))
+
+    def rows_to_prove(self, share: float) -> int | None:
+        """About how many more rows of the sample, if they go as it has so far. None if that would not do."""
+        if self.range.low >= share:
+            return 0
+        if self.range.estimate <= share:
+            return None
+        allowed = math.floor((1 - share) * self._rows - self._failed + 1e-9)
+        draws = self._draws(self.sample, worst=True)
+        rate = draws.likeliest() / draws.rest
+        sizes = range(1, min(draws.rest, _FARTHEST_TARGET) + 1)
+        more = bisect_left(sizes, True, key=lambda more: draws.extended(more, rate).are_too_many(max(allowed, 1) + 1))
+        return max(min(more + 1, draws.rest), len(self.gaps)) if allowed else self.unchecked
+
+    @cached_property
+    def _worst(self) -> Draws:
+        return self._draws(self._drawn, worst=True)
+
+    def _draws(self, drawn: Positions, worst: bool) -> Draws:
+        """What is not known is taken to be wrong if `worst`, else right."""
+        ranks, until, wrong_until = self._orders.ranks[drawn], self._until.copy(), self._wrong_until.copy()
+        if worst:
+            # An error that was fixed in a partly checked row may not have been its last, so it is none the fewer.
+            wrong_until[np.isinf(until)] = -1
+            wrong_until[drawn[np.isinf(until[drawn])]] = 1
+        until[drawn], wrong_until[drawn] = ranks, np.minimum(wrong_until[drawn], ranks)
+        valid = self._orders.valid
+        rest = int(np.isinf(until[valid]).sum())
+        pools = rest + _at_least(until[valid & np.isfinite(until)], ranks)
+        return Draws(
+            wrong_until[drawn] >= ranks, pools, _at_least(wrong_until[valid & (wrong_until >= 0)], ranks), rest
+        )
+
+    def _right(self, errors: float) -> float:
+        return (self._rows - self._failed - min(errors, self.unchecked)) / self._rows
 
 
 class Audit:
-    """`fields` and `whole_rows` are the shares of the finished rows that are right, once `needed` is 0."""
+    """`fields` and `whole_rows` are the shares of the finished rows that are right, where enough is checked.
 
-    def __init__(self, names: Sequence[str], orders: Orders, marks: Mapping[int, Mark], samples: int = 1) -> None:
-        """`samples` is the number of answers for each input row. Each answer is a row of the table."""
-        self._samples = samples
-        checked = orders.mask(marks)
-        outside = orders.mask([position for position, mark in marks.items() if mark.outside_sample])
-        queue = orders.at_random[~outside[orders.at_random]]
-        sample = _checked_start(queue, checked)
-        least_sure = _checked_start(orders.valid_by_doubt, checked)
+    `scored` is the number of runs that this sample has scored.
+    """
 
+    def __init__(self, names: Sequence[str], orders: Orders, cells: Cells, scored: int = 1) -> None:
+        self._scored, self._skipped = scored, int((~orders.counted & ~np.isnan(orders.sureness)).sum())
+        self.shares = {name: Share(orders, cells, [column]) for column, name in enumerate(names)}
+        self.whole = Share(orders, cells, list(range(len(names)))) if len(names) > 1 else self.shares[names[0]]
+        is_checked, is_counted = ~np.isnan(cells.left_at), orders.counted[cells.positions]
         self.rows = len(orders.by_doubt)
-        self.unfinished = len(checked) - self.rows
-        self.checked = int(checked[orders.by_doubt].sum())
-        self.corrected = sum(bool(mark.corrected) for mark in marks.values())
-        self.unchecked = int((orders.valid & ~checked).sum())
-        self.failed = self.rows - self.checked - self.unchecked
-        self.sample = len(sample)
-        self.needed = int((~checked[queue[:MIN_SAMPLE]]).sum())
-        # Checked rows that were not picked for being wrong, in random order first. Calibration learns from these.
-        self.fair: list[int] = list(dict.fromkeys([*sample.tolist(), *least_sure.tolist()]))
+        self.unfinished = int(np.isnan(orders.sureness).sum())
+        self.checked = int((is_checked.any(1) & is_counted).sum())
+        self.corrected = int((cells.wrong.any(1) & is_counted).sum())
+        self.unchecked = self.whole.unchecked
+        self.failed = self.rows - self.whole.checked - self.unchecked
+        sampled = np.unique(np.concatenate([share.sample for share in self.shares.values()]))
+        self.sample = len(sampled)
 
-        # The least sure rows are known in full, so they are set apart. The sample's other rows are still a random
-        # sample of the pool that is left, which has fewer errors and so a narrower range.
-        pool = orders.valid & ~outside & ~orders.mask(least_sure)
-        after_gap = queue[self.sample + 1 : self.sample + 2]
-        self._skipped = int(queue[self.sample]) if (checked & pool)[after_gap].any() else None
-        self._pool = int(pool.sum())
-        self._sampled = [marks[position] for position in sample.tolist()]
-        self._sampled_in_pool = [marks[position] for position in sample[pool[sample]].tolist()]
-        self._checked_in_pool = [marks[position] for position in np.flatnonzero(pool & checked).tolist()]
+        # A row of the sample also counts towards the minimum of a field in which it was checked before.
+        in_sample = is_checked[np.isin(cells.positions, sampled)]
+        self._needed = {
+            name: min(max(MIN_SAMPLE - int(in_sample[:, column].sum()), 0), share.unchecked)
+            for column, (name, share) in enumerate(self.shares.items())
+        }
+        self.needed = max(self._needed.values())
 
-        enough = self.rows and not self.needed
-        self.fields = {name: self._range(name) for name in names} if enough else {}
-        self.whole_rows = self._range(None) if enough else None
+    @cached_property
+    def fields(self) -> dict[str, Range]:
+        return {name: share.range for name, share in self.shares.items() if self.rows and not self._needed[name]}
 
-    def _range(self, name: str | None) -> Range:
-        """For one field or, with None, for whole rows."""
-
-        def errors(marks: list[Mark]) -> int:
-            return sum(bool(mark.corrected) if name is None else name in mark.corrected for mark in marks)
-
-        def right(errors_left: float) -> float:
-            return (self.rows - self.failed - min(max(errors_left, 0), self.unchecked)) / self.rows
-
-        if not self.unchecked:
-            return Range(right(0), right(0), right(0))
-        size, found, fixed = len(self._sampled_in_pool), errors(self._sampled_in_pool), errors(self._checked_in_pool)
-        fewest, most = error_bounds(found, size, self._pool)
-        # The sample estimates the model's errors in the pool. Those fixed since are taken off, however they were found.
-        left = found * self._pool / size - fixed if size else errors(self._sampled) / self.sample * self.unchecked
-        # Fixing more errors than the sample foretold does not prove that none is left.
-        most_left = max(most - fixed, error_bounds(0, size, self._pool)[1], left, 1)
-        return Range(right(left), right(most_left), right(min(fewest - fixed, left)))
+    @cached_property
+    def whole_rows(self) -> Range | None:
+        return self.whole.range if self.rows and not self.needed else None
 
     def ranges(self) -> list[tuple[str, Range]]:
         """The figures with their labels. With one field, whole rows would only repeat it."""
-        whole_rows = [("Whole rows", self.whole_rows)] if self.whole_rows and len(self.fields) > 1 else []
+        whole_rows = [("Whole rows", self.whole_rows)] if self.whole_rows and len(self.shares) > 1 else []
         return [*whole_rows, *self.fields.items()]
 
+    def target(self, share: float) -> Target:
+        """Whether at least this share of whole rows is right."""
+        goal = f"{share * 100:.10g}% of rows right"
+        if self.whole_rows is None:
+            return Target(
+                "open", self.needed, f"{goal}: check {counted(self.needed, 'more row')} to see if it is in reach."
+            )
+        rows = self.whole.rows_to_prove(share)
+        if rows is None:
+            now = percent(self.whole_rows.estimate)
+            return Target("out_of_reach", 0, f"{goal} is out of reach without corrections: about {now} are now.")
+        if rows:
+            return Target(
+                "open", rows, f"{goal} is not proven yet. It takes about {counted(rows, 'more row')} at random."
+            )
+        return Target("proven", 0, f"{goal} is proven: at least {percent(self.whole_rows.low, 1)} are.")
+
     def statement(self) -> list[str]:
-        return [f"{label}: {self._in_words(one)}." for label, one in self.ranges()] + self.remarks()
+        shares = self.shares | {"Whole rows": self.whole}
+        return [f"{label}: {_in_words(one, shares[label])}." for label, one in self.ranges()] + self.remarks()
 
     def remarks(self) -> list[str]:
         """The rest of the statement: why there is no figure, or what the figures rest on."""
@@ -123,54 +187,46 @@ class Audit:
             return ["No row is finished, so there is nothing to say about accuracy."]
         lines = []
         if self.needed:
+            lacking = (
+                ", ".join(name for name, needed in self._needed.items() if needed) if self.fields else "this table"
+            )
             lines.append(
-                "Too few rows are checked to say how right this table is. "
+                f"Too few rows are checked to say how right {lacking} is. "
                 f"Check {counted(self.needed, 'more row')} in random order."
             )
-        lines.append(f"Checked: {self.checked:,} of {counted(self.rows, 'row')}, with {self.corrected:,} corrected.")
+        in_part = f" ({self.checked - self.whole.checked:,} in part)" if self.checked > self.whole.checked else ""
+        lines.append(
+            f"Checked: {self.checked:,} of {counted(self.rows, 'row')}{in_part}, with {self.corrected:,} corrected."
+        )
         if self.failed:
             lines.append(f"Counted as wrong in every field: {counted(self.failed, 'failed row')}.")
         if self.unfinished:
             lines.append(f"Not covered: {counted(self.unfinished, 'row')} that the run has not finished.")
-        if self._skipped is not None:
-            row = self._skipped // self._samples + 1
-            lines.append(f"Row {row:,} is next in the random order. Later rows join the sample once it is checked.")
-        if self.whole_rows and self.unchecked:
+        if self._skipped:
+            lines.append(f"Not covered: {counted(self._skipped, 'row')} with nothing to read.")
+        if gaps := max((len(self.shares[name].gaps) for name in self.fields), default=0):
             lines.append(
-                f"Method: a random sample of {counted(self.sample, 'row')}, with exact (hypergeometric) ranges, for "
-                "the table with its corrections. Checked rows are taken to be right. Those picked by doubt or by hand "
-                "say nothing about the other rows."
+                f"The sample also holds {counted(gaps, 'new or skipped row')}, which could be right or wrong. "
+                "The ranges narrow once you check them."
             )
-        elif self.whole_rows:
-            lines.append("Method: no valid row is left unchecked, and checked rows are taken to be right.")
+        if any(self.shares[name].unchecked for name in self.fields):
+            used = f" It has scored {self._scored} runs, and flatters the best of many." if self._scored > 1 else ""
+            lines.append(
+                f"Method: a random sample of {counted(self.sample, 'row')}, with ranges that hold whenever the "
+                f"checking stops, for the table with its corrections.{used} Checked cells are taken to be right. "
+                "Those picked by doubt or by hand say nothing about the others."
+            )
+        elif self.fields:
+            lines.append("Method: every cell with a figure is checked, and checked cells are taken to be right.")
         return lines
 
-    def _in_words(self, one: Range) -> str:
-        if not self.unchecked:
-            return f"{percent(one.estimate)} right"
-        return f"about {percent(one.estimate)} right (95% range {percent(one.low)} to {percent(one.high)})"
+
+def _in_words(one: Range, share: Share) -> str:
+    if not share.unchecked:
+        return f"{percent(one.estimate)} right"
+    return f"about {percent(one.estimate)} right (95% range {percent(one.low)} to {percent(one.high)})"
 
 
-@lru_cache(maxsize=1024)
-def error_bounds(found: int, sample: int, population: int) -> tuple[int, int]:
-    """The fewest and the most errors that a population may hold, at 95%, if a random sample had `found`."""
-    possible = range(found, population - (sample - found) + 1)
-
-    def tails(errors: int) -> tuple[float, float]:
-        """The chances that a sample has at most, and at least, that many."""
-        first = max(0, sample - (population - errors))
-        counts = np.arange(first, min(sample, errors), dtype=float)
-        # Each term of the hypergeometric distribution over the one before it.
-        ratios = (errors - counts) * (sample - counts) / ((counts + 1) * (population - errors - sample + counts + 1))
-        logs = np.concatenate(([0], np.cumsum(np.log(ratios))))
-        chances = np.exp(logs - logs.max())
-        return chances[: found - first + 1].sum() / chances.sum(), chances[found - first :].sum() / chances.sum()
-
-    fewest = bisect_left(possible, True, key=lambda errors: tails(errors)[1] > _TAIL)
-    too_many = bisect_left(possible, True, key=lambda errors: tails(errors)[0] <= _TAIL)
-    return possible[fewest], possible[too_many - 1]
-
-
-def _checked_start(order: Positions, checked: NDArray[np.bool_]) -> Positions:
-    gaps = np.flatnonzero(~checked[order])
-    return order[: gaps[0]] if len(gaps) else order
+def _at_least(values: NDArray[np.float64], limits: NDArray[np.float64]) -> NDArray[np.intp]:
+    """For each limit, how many values reach it."""
+    return len(values) - np.searchsorted(np.sort(values), limits)

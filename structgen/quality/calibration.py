@@ -17,10 +17,11 @@ _MAX_STEPS = 100
 class Calibration:
     """log-odds of being right = slope * log-odds of the confidence + the field's shift."""
 
-    def __init__(self, confidence: Matrix, right: NDArray[np.bool_]) -> None:
+    def __init__(self, confidence: Matrix, right: NDArray[np.bool_], checked: NDArray[np.bool_] | None = None) -> None:
+        checked = np.ones_like(right) if checked is None else checked
         # Half a cell is added on each side, since no sample proves a field always right or always wrong.
-        self.shares_right = (right.sum(0) + 0.5) / (len(right) + 1)
-        self._slope, self._shifts = _fit(_logit(confidence), right)
+        self.shares_right = ((right & checked).sum(0) + 0.5) / (checked.sum(0) + 1)
+        self._slope, self._shifts = _fit(_logit(np.where(checked, confidence, np.nan)), right)
         if self._slope < _MIN_SLOPE:  # Confidence tells nothing here, so each cell gets about its field's share.
             self._slope, self._shifts = _MIN_SLOPE, _logit(self.shares_right)
 

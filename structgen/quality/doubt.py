@@ -13,10 +13,12 @@ from structgen.records import Record
 _SURE = 0.8
 # A small model's confidence is below _SURE in most cells, right or not, so at first only the lowest are doubtful.
 _LEAST_SURE_SHARE = 0.1
+# Below this, the model itself holds another value to be likelier, however many cells share that fate.
+_UNSURE = 0.5
 
 
 class Doubt:
-    """A cell of an unchecked row is doubtful if its confidence is below its field's entry in `cuts`."""
+    """An unchecked cell is doubtful if its confidence is below its field's entry in `cuts`."""
 
     def __init__(self, names: Sequence[str], typical: Matrix, calibration: Calibration | None) -> None:
         """`typical` holds the confidences of a fair share of the run's rows."""
@@ -28,18 +30,17 @@ class Doubt:
         else:
             cuts = [_least_sure_cut(column[~np.isnan(column)]) for column in typical.T]
             self.legend = (
-                f"Doubtful cells are the least sure {_LEAST_SURE_SHARE:.0%} of each column, "
-                f"where the model's confidence is below {_SURE:.0%}."
+                f"Doubtful cells have a confidence below {_UNSURE:.0%}, or are the least sure "
+                f"{_LEAST_SURE_SHARE:.0%} of their column and below {_SURE:.0%}."
             )
         if np.isnan(typical).all():
             self.legend = "No cell has a confidence, so none is marked as doubtful."
         self.cuts: dict[str, float] = dict(zip(names, cuts, strict=True))
 
     def cells(self, record: Record) -> list[str]:
-        if record.get("checked"):
-            return []
-        confidence = record["confidence"]
-        return [name for name, cut in self.cuts.items() if (sure := confidence.get(name)) is not None and sure < cut]
+        confidence, checked = record["confidence"], record.get("checked_fields", ())
+        below = (name for name, cut in self.cuts.items() if (sure := confidence.get(name)) is not None and sure < cut)
+        return [name for name in below if name not in checked]
 
     def chances(self, record: Record) -> dict[str, float]:
         """The chance that each of the model's values is right. Empty before calibration."""
@@ -50,7 +51,7 @@ class Doubt:
 
 
 def _least_sure_cut(column: NDArray[np.float64]) -> float:
-    return min(_SURE, float(np.nextafter(np.quantile(column, _LEAST_SURE_SHARE), 1))) if len(column) else 0.0
+    return float(np.clip(np.nextafter(np.quantile(column, _LEAST_SURE_SHARE), 1), _UNSURE, _SURE)) if len(column) else 0
 
 
 class Forecast(NamedTuple):

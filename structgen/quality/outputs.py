@@ -3,6 +3,8 @@
 import copy
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from structgen.records import OutputField, Record
@@ -43,14 +45,26 @@ def put(output: Any, path: Path, value: Any) -> Any:
     return output
 
 
-def changed_fields(before: Any, after: Any, fields: Sequence[OutputField]) -> list[str]:
-    """The fields that differ in any way, even in case. Only the order of a set does not count."""
+def with_nulls(output: Any, fields: Sequence[OutputField]) -> Any:
+    """With null for the optional keys that it lacks, as a failed row does, or an object that was null."""
+    output = {} if output is None and fields[0].path else copy.deepcopy(output)
+    for field in fields:
+        holder = output
+        for key in field.path if field.nullable else ():
+            holder = holder.setdefault(key, None) if isinstance(holder, dict) else None
+    return output
 
-    def exact(field: OutputField, output: Any) -> Any:
-        value = field.pick(output)
-        return sorted(map(json.dumps, value)) if field.format == "set" and isinstance(value, list) else value
 
-    return [field.name for field in fields if exact(field, before) != exact(field, after)]
+def differs(one: Any, other: Any, field: OutputField) -> bool:
+    """In any way, even in case. Only the order of a set and a decimal's trailing zeros do not count."""
+    if one == other or one is None or other is None:
+        return one != other
+    if field.format == "set" and isinstance(one, list) and isinstance(other, list):
+        return sorted(map(json.dumps, one)) != sorted(map(json.dumps, other))
+    if field.kind == "decimal":
+        with suppress(InvalidOperation):
+            return Decimal(str(one)) != Decimal(str(other))
+    return True
 
 
 def deeper_than(value: Any, depth: int) -> bool:

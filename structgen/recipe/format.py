@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 from structgen.encoding import open_text
 from structgen.errors import InputError, LimitError
@@ -67,7 +67,7 @@ class Recipe:
     unused_schema: str = ""  # what the page's editor holds while the answer is plain text; no run reads it
     split: int | None = None  # the words in each part of a long text; it applies where the rows are read
     learn: bool = False  # whether the user's checks teach the run
-    date_order: str | None = None  # "dmy" or "mdy", for dates that could be read both ways
+    date_order: Literal["dmy", "mdy"] | None = None  # for dates that could be read both ways
     passages: int | None = None  # the most words of a long cell that the model reads for a row's single values
     choices: dict[str, Any] = field(default_factory=dict)  # by field, a long list of the values that it may have
 
@@ -79,9 +79,11 @@ class Recipe:
         """This recipe with the changes that are not None, and `sampling` (a dict, or one per row) laid over its own."""
 
         def merged(given: Any) -> Any:
-            return self.sampling | given if isinstance(given, dict) else given
+            return self.sampling | given if isinstance(given, dict) and isinstance(self.sampling, dict) else given
 
-        if sampling is not None:
+        if isinstance(self.sampling, list) and isinstance(sampling, dict):
+            changes["sampling"] = [own | sampling for own in self.sampling]
+        elif sampling is not None:
             changes["sampling"] = [merged(one) for one in sampling] if isinstance(sampling, list) else merged(sampling)
         return replace(self, **{key: value for key, value in changes.items() if value is not None})
 

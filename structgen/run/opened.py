@@ -1,32 +1,44 @@
-"""A stored run, with what is needed to read, review and export it."""
+"""An opened run: its records, its checks, and all that follows from them. Every surface goes through this class."""
 
+import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from structgen.errors import InputError
 from structgen.job import Job
-from structgen.quality.audit import Audit, Range
+from structgen.job.date_order import DateOrder
+from structgen.quality.audit import Audit, Picker, Range, Target
+from structgen.quality.counts import Counts
 from structgen.quality.doubt import Doubt, Forecast
-from structgen.quality.outputs import changed_fields
+from structgen.quality.outputs import differs, readings
 from structgen.quality.scoring import Scores
 from structgen.recipe import Recipe, parse_recipe
-from structgen.records import Kind, OutputField, Record, Row
-from structgen.run.review.edits import valid_output, with_changes
+from structgen.records import InputRow, OutputField, Record, Row
+from structgen.run.review.comparing import BesideBase, Comparison
+from structgen.run.review.counting import count_values
+from structgen.run.review.edits import fields_named, with_changes
+from structgen.run.review.fields import fields_of, stored_field
 from structgen.run.review.figures import Answers, Figures
-from structgen.run.review.grading import Comparison, Grading, compare
+from structgen.run.review.grading import Grading
+from structgen.run.review.layer import Layer
 from structgen.run.review.spans import Span, quoted_spans
 from structgen.run.review.teaching import NewExamples, add_examples
+from structgen.run.upgrade import upgrade
 from structgen.settings import Limits
 from structgen.store import StoredRun
 from structgen.store.checks import Check, Checks
+from structgen.store.query import Found, Query, find
 from structgen.tables import Table
 
 WHOLE_ROWS = "_row"
-_KINDS: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
 _SAMPLED_RECORDS = 200
 
 
@@ -38,13 +50,18 @@ class Run:
 
     def __init__(self, stored: StoredRun, limits: Limits, job: Job | None = None) -> None:
         self.stored, self._limits, self._job = stored, limits, job
-        self.id = stored.id
-        self.samples: int = stored.state().samples
-        self._details = stored.details()
+        state, self._details = stored.state(), stored.details()
+        self.id, self.samples, self.base_id = stored.id, state.samples, state.base
         self.types: dict[str, Any] = self._details.get("types", {})
-        self._checks, self._lock = Checks(stored), threading.RLock()
-        self._answers: tuple[tuple[int, ...], Answers] | None = None
-        self._latest: tuple[int, Figures] | None = None
+        self._lock = threading.RLock()
+        # Each is kept with the counts or the revision that it was made at.
+        self._answers: tuple[object, Answers] | None = None
+        self._latest: tuple[object, Figures] | None = None
+        self._compared: tuple[object, BesideBase] | None = None
+        if state.began_in < 3 and state.salt is None:
+            upgrade(stored, self.job, self.columns, self.fields)
+            self._details = stored.details()
+            del self.job, self.recipe
 
     @cached_property
     def recipe(self) -> Recipe | None:
@@ -57,7 +74,7 @@ class Run:
     @cached_property
     def job(self) -> Job | None:
         """None also where today's checks or limits refuse the recipe. The run's rows can still be read."""
-        if self._job is None and self.recipe:
+        if self.recipe and self._job is None:
             with suppress(InputError):
                 return Job(self.recipe, limits=self._limits)
         return self._job
@@ -65,11 +82,11 @@ class Run:
     @cached_property
     def fields(self) -> list[OutputField]:
         if "fields" in self._details:
-            return [_field(one) for one in self._details["fields"]]
+            return list(map(stored_field, self._details["fields"]))
         if self.job:
             return self.job.fields
         valid = (record for _, record in self.stored.records() if record["status"] == "valid")
-        return _fields_of(list(islice(valid, _SAMPLED_RECORDS)))
+        return fields_of(list(islice(valid, _SAMPLED_RECORDS)))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -78,86 +95,180 @@ class Run:
         return next((list(row.cells) for row in self.stored.input_rows()), [])
 
     @property
+    def reads(self) -> list[str]:
+        """The columns that the job reads, in lower case."""
+        return self._details.get("reads", [])
+
+    @property
+    def files(self) -> list[str]:
+        return self._details.get("files", [])
+
+    def inputs_beside(self, output: Path) -> list[str]:
+        """The files that an export must not replace. Earlier releases kept only their names, in the run's label."""
+        if "files" in self._details:
+            return self.files
+        return [str(output.parent / name) for name in self.stored.info().label.split(", ")]
+
+    @property
     def notes(self) -> list[str]:
-        """What the engine and the learning from examples had to say about this run."""
-        return self.stored.details().get("notes", [])
+        """What came along from earlier runs, and what the engine and learning had to say."""
+        details = self.stored.details()
+        return details.get("carried", []) + details.get("notes", [])
+
+    def as_base(self) -> Recipe:
+        """The recipe that a run which continues this one amends."""
+        return self.recipe or Recipe(None, "")
 
     def table(self) -> Table:
+        if not self.stored.state().has_rows:
+            raise InputError(f"The rows of run {self.id} are not all in the store. Repeat its command, with its input.")
         table = Table(self.columns, self.stored.input_rows)
         table.types = self.types
         return table
-
-    def is_example(self, record: Record) -> bool:
-        return bool(self.job and self.job.examples and self.job.is_example(self.stored.input_row(record["row"])))
-
-    @cached_property
-    def _grading(self) -> Grading:
-        return Grading(self)
 
     def position(self, record: Record) -> int:
         return record["row"] * self.samples + record["sample"]
 
     def record(self, position: int) -> Record | None:
-        record = self.stored.record(position)
-        return record and _merged(record, self._checks.get(position))
+        answer = self.stored.record(position)
+        return answer and self._fresh().merged(position, answer)
 
     def records(self) -> Iterator[Record]:
-        checked = self._checks.marks()
-        for position, record in self.stored.records():
-            yield _merged(record, self._checks.get(position)) if position in checked else record
+        layer = self._fresh()
+        return (layer.merged(position, answer) for position, answer in self.stored.records())
 
-    def check(self, position: int, changes: Mapping[str, Any] | None = None) -> Record:
-        """Correct these fields, on top of any earlier check, and confirm the others."""
-        if changes is not None and not isinstance(changes, Mapping):
-            raise InputError(f'The changes are {changes!r:.60}. Give them by field, as in {{"name": "value"}}.')
+    def with_checks(self, answers: Iterable[Record]) -> Iterator[Record]:
+        """These answers of the run's, with their checks as they last stood. It works after the run is deleted."""
+        layer = self._fresh()
+        return (layer.merged(self.position(answer), answer) for answer in answers)
+
+    def find(self, query: Query, page: int, page_rows: int) -> Found:
+        if query.only == "changed":
+            beside = self._beside_base()
+            query = replace(query, among=list(beside.changed) if beside else [])
         with self._lock:
-            answer = self._answer(position)
-            record = _merged(answer, self._checks.get(position))
-            output = record["output"]
-            if changes:
-                output = with_changes(output, changes, self._editable(), self.stored.input_row(answer["row"]))
-            elif record["status"] != "valid":
-                raise InputError(f"Row {answer['row'] + 1:,} failed, so there is nothing to confirm. Fill it in.")
-            return self._keep(position, answer, output)
+            checked = list(self._fresh().rows())
+        return find(self.stored, checked, query, page, page_rows)
 
-    def replace(self, position: int, output: Any) -> Record:
-        """Check a row by giving its whole output."""
-        answer = self._answer(position)
-        return self._keep(
-            position, answer, valid_output(output, self._editable(), self.stored.input_row(answer["row"]))
-        )
+    def filled_in(self) -> int:
+        """How many failed rows the user has filled in."""
+        with self._lock:
+            return sum(bool(one.failed and one.output) for one in self._fresh().graded().values())
 
-    def undo(self, position: int) -> Record:
-        answer = self._answer(position)
-        self._checks.remove(position)
-        return answer
-
-    def to_check(self, count: int, order: str = "random") -> list[Record]:
-        """The next unchecked rows. Failed rows are known to be wrong, so only the order "doubt" has them, first."""
+    def to_check(self, count: int, order: str = "random", fields: Sequence[str] | None = None) -> list[Record]:
+        """The next rows with an unchecked cell in these fields. Failed rows are known to be wrong, so only the order
+        "doubt" has them, first."""
         if order not in ("random", "doubt"):
             raise InputError(f'order is {order!r:.60}. Use "random" or "doubt".')
         _check_count(count)
-        if order == "random":
-            self._checks.begin_sample()
-        figures = self._figures()
-        positions = figures.unchecked(figures.orders.at_random if order == "random" else figures.orders.by_doubt)
-        return [record for position in positions[:count].tolist() if (record := self.stored.record(position))]
+        names = self._names(fields)
+        with self._lock:
+            figures, answers = self._figures(), self._current_answers()
+            queue = figures.unchecked(answers.orders.at_random if order == "random" else self._by_doubt(), names)
+            if self._details.get("shares"):  # One check covers identical rows.
+                queue = queue[np.sort(np.unique(answers.keys[queue], return_index=True)[1])]
+            positions = queue[:count].tolist()
+            if positions and order == "random":
+                self._show(names, float(answers.orders.ranks[positions[-1]]))
+        records = [self._layer.merged(position, self._answer(position)) for position in positions]
+        for record in records:
+            unchecked = [name for name in names if name not in record.get("checked_fields", ())]
+            record["to_check"] = {"picked_by": "sample" if order == "random" else "doubt", "fields": unchecked}
+        return records
+
+    def check(
+        self,
+        position: int,
+        changes: Mapping[str, Any] | None = None,
+        picked_by: Picker = "user",
+        fields: Sequence[str] = (),
+        seen: Mapping[str, Any] | None = None,
+    ) -> Record:
+        """Correct the cells in `changes`, and confirm `fields`. With neither, confirm the whole row.
+
+        `seen` has the values that the user was editing, so that what was changed elsewhere meanwhile is not undone.
+        """
+        if changes is not None and not isinstance(changes, Mapping):
+            raise InputError(f'The changes are {changes!r:.60}. Give them by field, as in {{"name": "value"}}.')
+        named = fields_named(list(changes or ()), self.fields)
+        confirmed = self._names(fields if fields or changes else None, allow_none=True)
+        job = self._editable() if changes else None
+        with self._lock:
+            answers = self._current_answers()
+            with self.stored.transaction():
+                answer, layer = self._answer(position), self._fresh()
+                record, before = layer.merged(position, answer), layer.checks.get(position, {})
+                output, failed = record["output"], record["status"] != "valid"
+                if job and changes:
+                    known = readings({name: one.value for name, one in before.items()}, self.fields)[-1]
+                    cells = job.cells(self.stored.input_row(answer["row"]))
+                    output = with_changes(known if failed else output, changes, seen or {}, job, cells, self._dates)
+                elif failed:
+                    raise InputError(f"Row {answer['row'] + 1:,} failed, so there is nothing to confirm. Fill it in.")
+                for field in self.fields:
+                    value, name = field.pick(output), field.name
+                    is_new = name not in before and (name in confirmed or failed)
+                    if is_new or name in named or (not failed and differs(field.pick(record["output"]), value, field)):
+                        earlier = before.get(name) or self._first_check(position, name, picked_by, answers)
+                        self._put(earlier._replace(text=json.dumps(value)))
+            return self._fresh().merged(position, answer)
+
+    def undo(self, position: int, fields: Sequence[str] | None = None) -> Record:
+        """Take back the checks of these fields, or of the whole row."""
+        names = self._names(fields)
+        with self._lock:
+            with self.stored.transaction():
+                answer = self._answer(position)
+                for name, check in self._fresh().checks.get(position, {}).items():
+                    if name in names:
+                        self._put(check._replace(text=None))
+            return self._fresh().merged(position, answer)
+
+    def taught(self) -> list[tuple[InputRow, dict[str, Any]]]:
+        """The rows whose checks may teach, the oldest first, each with its checked values. The sample never does."""
+        with self._lock:
+            checks = [check for row in self._fresh().checks.values() for check in row.values()]
+        sampled = {check.position for check in checks if check.picked_by == "sample"}
+        rows: dict[int, dict[str, Any]] = {}
+        stamps = set()
+        for check in sorted(checks, key=lambda check: (check.stamp, check.position)):
+            if check.position not in sampled and check.stamp not in stamps:  # Identical rows teach once.
+                stamps.add(check.stamp)
+                rows.setdefault(check.position, {})[check.field] = check.value
+        return [(self.stored.input_row(position // self.samples), values) for position, values in rows.items()]
+
+    def examples(self, existing: Sequence[Row] = ()) -> NewExamples:
+        """The existing examples with the checks that may teach."""
+        answers = [(row, readings(values, self.fields)[-1]) for row, values in self.taught()]
+        return add_examples(existing, answers, self._editable())
 
     def audit(self) -> Audit:
         return self._figures().audit
 
     def quality(self) -> dict[str, dict[str, Any]]:
         """The share that is right of each field, and of whole rows. The figures are None with too few checks."""
-        audit = self.audit()
-        ranges = {field.name: audit.fields.get(field.name) for field in self.fields}
-        ranges.setdefault(WHOLE_ROWS, audit.whole_rows)
-        no_figures = dict.fromkeys(Range._fields)
+        audit, no_figures = self.audit(), dict.fromkeys(Range._fields)
+        ranges = {name: (share, audit.fields.get(name)) for name, share in audit.shares.items()}
+        ranges.setdefault(WHOLE_ROWS, (audit.whole, audit.whole_rows))
         return {
-            name: {"checked": audit.checked, **(one._asdict() if one else no_figures)} for name, one in ranges.items()
+            name: {"checked": share.checked, **(one._asdict() if one else no_figures)}
+            for name, (share, one) in ranges.items()
         }
 
     def statement(self) -> list[str]:
         return self.audit().statement()
+
+    def target(self, share: float) -> Target:
+        if not 0 < share <= 1:
+            raise InputError(f"The target is {share * 100:g}%. Use one above 0 and up to 100%.")
+        return self.audit().target(share)
+
+    def counts(self, name: str) -> Counts:
+        if (field := next((field for field in self.fields if field.name == name), None)) is None:
+            raise InputError(f"{name!r:.60} is not a field. Use one of {', '.join(self._names(None)):.300}.")
+        with self._lock:
+            figures, checks = self._figures(), dict(self._layer.checks)
+        return count_values(self.stored, field, checks, figures, self.fields.index(field))
 
     def doubt(self) -> Doubt:
         return self._figures().doubt
@@ -168,9 +279,25 @@ class Run:
             _check_count(rows)
         return self._figures().forecast(rows)
 
+    def comparison(self) -> Comparison | None:
+        """None unless the run's base is still stored."""
+        if not (beside := self._beside_base()):
+            return None
+        with self._lock:
+            shares, checks, sample = self.audit().shares, self._layer.checks, dict[int, dict[str, Any]]()
+            for name, share in shares.items():
+                for position in share.sample.tolist():
+                    sample.setdefault(position, {})[name] = checks[position][name].value
+        return beside.comparison((at, answer, sample[at]) for at, answer in self.stored.records_at(sorted(sample)))
+
+    def changes(self, record: Record) -> dict[str, Any]:
+        """The base's value of each cell in which this run's model answered otherwise."""
+        beside, position = self._beside_base(), self.position(record)
+        return beside.changes(position, self._answer(position)) if beside else {}
+
     def scores(self) -> Scores:
         """The model's answers against the gold columns."""
-        return self._grading.scores(self._figures().orders)
+        return self._grading.scores(self._current_answers().orders)
 
     def differences(self, record: Record) -> dict[str, Any]:
         """The gold value of each cell that differs from it."""
@@ -180,37 +307,89 @@ class Run:
         """The positions of the rows that have such a cell."""
         figures = self._figures()
         differing = self._grading.wrong_rows(figures.orders)
-        for position, mark in figures.marks.items() if self._grading else ():
-            if mark.corrected and (record := self.record(position)):
-                differing[position] = bool(self.differences(record))
+        for position in figures.cells.positions[figures.cells.wrong.any(1)].tolist() if self._grading else ():
+            differing[position] = bool(self.differences(self._layer.merged(position, self._answer(position))))
         return differing.nonzero()[0].tolist()
-
-    def compare(self, earlier: "Run") -> Comparison:
-        """Score both runs' answers by the earlier run's checks."""
-        return compare(earlier, earlier._at(earlier._checks.marks()), self)
-
-    def examples(self, existing: Sequence[Row] = (), positions: Iterable[int] | None = None) -> NewExamples:
-        """The existing examples with the checked rows, or with the rows at these positions."""
-        records = self._at(self._checks.marks() if positions is None else positions)
-        answers = ((self.stored.input_row(one["row"]), one["output"]) for one in records if one["status"] == "valid")
-        return add_examples(existing, answers, self._editable())
 
     def spans(self, record: Record) -> list[Span]:
         return quoted_spans(record, self.job) if self.job else []
 
+    @cached_property
+    def _grading(self) -> Grading:
+        return Grading(self.stored, self.columns, self.fields, self.job)
+
+    @cached_property
+    def _dates(self) -> DateOrder:
+        return DateOrder(self._editable(), Table(self.columns, self.stored.input_rows))
+
+    @cached_property
+    def _layer(self) -> Layer:
+        return Layer(self.stored, self.fields, lambda: self.job)
+
+    def _fresh(self) -> Layer:
+        with self._lock:
+            self._layer.refresh()
+            return self._layer
+
+    def _current_answers(self) -> Answers:
+        with self._lock:
+            state = self.stored.state()
+            counts = (state.total, state.done, state.valid, state.salt)
+            if self._answers is None or self._answers[0] != counts:
+                self._answers = (counts, Answers(self.stored, self._names(None)))
+            return self._answers[1]
+
     def _figures(self) -> Figures:
         with self._lock:
-            info = self.stored.info()
-            counts = (info.total, info.done, info.valid)
-            if self._answers is None or self._answers[0] != counts:
-                self._answers = (counts, Answers(self.stored, [field.name for field in self.fields]))
-                self._latest = None
-            if self._latest is None or self._latest[0] != info.revision:
-                self._latest = (info.revision, Figures(self._answers[1]))
+            made_at = (self.stored.state().revision, answers := self._current_answers())
+            if self._latest is None or self._latest[0] != made_at:
+                self._latest = (
+                    made_at,
+                    Figures(answers, self._fresh().cells(), self.stored.details().get("scored", 1)),
+                )
             return self._latest[1]
 
-    def _at(self, positions: Iterable[int]) -> Iterator[Record]:
-        return (_merged(self._answer(position), self._checks.get(position)) for position in positions)
+    def _beside_base(self) -> BesideBase | None:
+        with self._lock:
+            if self.stored.state().salt is None or not (base := self.stored.base()):
+                return None
+            counts = [(state.done, state.valid) for state in (self.stored.state(), base.state())]
+            if self._compared is None or self._compared[0] != counts:
+                self._compared = (counts, BesideBase(self.stored, self.fields, base, Run(base, self._limits).fields))
+            return self._compared[1]
+
+    def _by_doubt(self) -> Any:
+        """Failed rows, then those whose checks would teach most, then the others by their confidence."""
+        orders = self._current_answers().orders
+        teaching = np.array(self.stored.details().get("order", []), np.intp) * self.samples
+        failed = orders.by_doubt[: len(orders.by_doubt) - len(orders.valid_by_doubt)]
+        others = orders.valid_by_doubt[~np.isin(orders.valid_by_doubt, teaching)]
+        return np.concatenate((failed, teaching[orders.valid[teaching]], others))
+
+    def _show(self, names: Sequence[str], rank: float) -> None:
+        with self.stored.transaction():
+            shown = self.stored.details().get("shown", {})
+            self.stored.add_details(shown=shown | {name: max(shown.get(name, 0), rank) for name in names})
+
+    def _first_check(self, position: int, name: str, picked_by: Picker, answers: Answers) -> Check:
+        """A row that the user was shown as part of the sample belongs to it, however they then come to check it.
+        Else fixing the wrong ones in the table would take them out of the sample."""
+        twins = answers.keys == answers.keys[position] if self._details.get("shares") else position
+        rank, reached = float(np.min(answers.orders.ranks[twins])), self._layer.reached(name)
+        shown = max(reached, self.stored.details().get("shown", {}).get(name, 0))
+        if answers.orders.valid[position] and rank <= (reached if picked_by == "doubt" else shown):
+            return Check(position, name, None, "sample", rank)
+        return Check(position, name, None, "doubt" if picked_by == "doubt" else "user", shown)
+
+    def _put(self, check: Check) -> None:
+        Checks(self.stored).put(check, shared=self._details.get("shares", False))
+
+    def _names(self, fields: Sequence[str] | None, allow_none: bool = False) -> list[str]:
+        if fields is None:
+            return [field.name for field in self.fields]
+        if not (fields or allow_none):
+            raise InputError("fields is empty. Name at least one, or leave it out for all of them.")
+        return fields_named([fields] if isinstance(fields, str) else list(fields), self.fields)
 
     def _answer(self, position: int) -> Record:
         record = self.stored.record(position) if type(position) is int and abs(position) < 2**63 else None
@@ -224,50 +403,6 @@ class Run:
                 "This run was stored without its schema, so its rows can only be confirmed. Run it again to edit them."
             )
         return self.job
-
-    def _keep(self, position: int, answer: Record, output: Any) -> Record:
-        fields, failed = self.fields, answer["status"] != "valid"
-        check = Check(
-            output, [field.name for field in fields] if failed else changed_fields(answer["output"], output, fields)
-        )
-        self._checks.put(position, check, failed)
-        return _merged(answer, check)
-
-
-def _field(stored: list[Any]) -> OutputField:
-    path, kind, nullable, choices, spelling, items, *others = stored
-    return OutputField(tuple(path), kind, nullable, tuple(choices), spelling, tuple(map(_field, items)), *others)
-
-
-def _fields_of(records: list[Record]) -> list[OutputField]:
-    """The fields of a run that has no schema to tell them. A valid record's confidence names each one."""
-    if not records:
-        return [OutputField((), "text")]
-    fields = []
-    for name in records[0]["confidence"]:
-        output = records[0]["output"]
-        if not isinstance(output, dict) or (name == "output" and name not in output):
-            path: tuple[str, ...] = ()
-        else:
-            path = (name,) if name in output else tuple(name.split("."))
-        values = [OutputField(path, "json").pick(record["output"]) for record in records]
-        kinds = {_KINDS.get(type(value), "json") for value in values if value is not None}
-        fields.append(OutputField(path, kinds.pop() if len(kinds) == 1 else "json", nullable=True))
-    return fields
-
-
-def _merged(answer: Record, check: Check | None) -> Record:
-    if check is None:
-        return answer
-    return {
-        **answer,
-        "status": "valid",
-        "error": None,
-        "output": check.output,
-        "checked": True,
-        "corrected": check.corrected,
-        "model_output": answer["output"],
-    }
 
 
 def _check_count(count: Any) -> None:

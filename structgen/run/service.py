@@ -4,20 +4,25 @@ import hashlib
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
 from structgen.engines.base import Engine, Progress
 from structgen.engines.local.choice import LARGE_MODEL, SMALL_MODEL
-from structgen.errors import InputError, StructgenError
+from structgen.errors import InputError, StructgenError, blame
 from structgen.job import Job
+from structgen.job.keys import read_columns, row_keys, shares_checks
+from structgen.job.options import named_fields
 from structgen.prompt.template import cell_text
+from structgen.records import Origin, digest
+from structgen.run.carry import carry_over, continuation, kept_cells
 from structgen.run.host import Began, EngineHost, OwnEngine, log_progress
 from structgen.run.opened import Run
+from structgen.run.review.matching import key_columns
 from structgen.run.tickets import Queue, Ticket
+from structgen.run.upgrade import as_it_began
 from structgen.run.work import StoppedElsewhere, Work
 from structgen.settings import Settings
 from structgen.store import Journal, NewRun, RunBusy, RunInfo, Store, StoredJournal, StoredRun
@@ -34,6 +39,9 @@ class Options(NamedTuple):
     store: bool = True
     fresh: bool = False  # use no stored row
     retry_failed: bool = False  # keep the last run's valid rows, and ask again for the others
+    base: str | None = None  # the id of the run to continue
+    redo: Sequence[str] | None = None  # the fields to ask again, if all of the base's others are to be kept
+    files: Sequence[str] = ()  # the inputs, as `input_files` gives them
 
 
 class Service:
@@ -65,15 +73,34 @@ class Service:
         if options.fresh and options.retry_failed:
             raise InputError("A fresh run has no failed rows to retry. Ask for one of the two.")
         with self._queue.place(options.owner):
+            self._check_base(job, options)
             table = job.prepare(table)
             count = 0 if table.one_shot else job.check(table)
             self._tell([text for _, text in job.notes(table)])
-            if options.store:
-                engine, journal = self._begin(job, table, count, options, cancel)
-            else:
-                engine, journal = self._host.wait(cancel), Journal()
-            with self._working(job, table, engine, journal, cancel, progress) as work:
+            if not options.store:
+                with self._working(job, table, self._host.wait(cancel), None, cancel, progress) as work:
+                    yield work
+                return
+            new = _new_run(job, table, count, options)
+            job, new = self._as_it_began(job, new, options)
+            engine, journal = self._begin(new, options, cancel)
+            with self._working(job, table, engine, journal, cancel, progress, options) as work:
                 yield work
+
+    def continuation(
+        self, job: Job, table: Table | None, base: str, owner: str, redo: Sequence[str] | None = None
+    ) -> str | None:
+        """What a run of this job would take from the base, in words. None if the two have no row in common."""
+        stored = self.open(base, owner or None).stored
+        engine = self._host.engine if isinstance(self._host, EngineHost) else None
+        if stored.state().salt is None:
+            return None
+        return continuation(job, job.prepare(table), stored, redo, engine.identity if engine else None)
+
+    def document(self, owner: str, digest: str) -> tuple[str, Origin] | None:
+        """A file's text as the owner's latest run stored it, so that it need not be read again."""
+        row = self._store.document(owner, digest)
+        return (row.cells[row.origin["column"]], row.origin) if row and row.origin else None
 
     def submit(self, job: Job, table: Table | None, options: Options) -> Ticket:
         """As `start`, in the background."""
@@ -81,8 +108,13 @@ class Service:
             options.owner, lambda ticket: self.start(job, table, options, ticket.cancelled, ticket.report)
         )
 
-    def resume(self, run_id: str, owner: str | None, retry_failed: bool = False) -> Ticket:
-        return self._in_background(owner or "", lambda ticket: self._reopen(run_id, owner, retry_failed, ticket))
+    def resume(
+        self, run_id: str, owner: str | None, retry_failed: bool = False, max_new_tokens: int | None = None
+    ) -> Ticket:
+        """Do the rest of a run or, with `retry_failed`, only its failed rows, perhaps with another token limit."""
+        return self._in_background(
+            owner or "", lambda ticket: self._reopen(run_id, owner, retry_failed, max_new_tokens, ticket), retry_failed
+        )
 
     def tickets(self, owner: str) -> list[Ticket]:
         """The owner's latest requests, the oldest first."""
@@ -115,24 +147,43 @@ class Service:
             ticket.ended.wait(5)
         self._store.close()
 
+    def _check_base(self, job: Job, options: Options) -> None:
+        if options.redo is not None and options.base is None:
+            raise InputError("redo asks again for some fields of an earlier run. Name that run as the base.")
+        if options.base is None:
+            return
+        with blame("schema"):
+            named_fields("redo", options.redo or (), job.fields)
+        base = self.open(options.base, options.owner or None).stored
+        if base.state().salt is None:
+            raise InputError(f"Run {base.id} has no rows yet. Let it start, or name another base.")
+
+    def _as_it_began(self, job: Job, new: NewRun, options: Options) -> tuple[Job, NewRun]:
+        """A run that an earlier release left unfinished goes on at the temperature that was the default then."""
+        for stored in () if options.fresh else self._store.unfinished(new.owner, new.input):
+            state = stored.state()
+            goes_on = state.began_in < 3 and (options.retry_failed or not state.finished)
+            if goes_on and (old := as_it_began(job)).fingerprint == state.job:
+                return old, new._replace(job=state.job)
+        return job, new
+
     def _begin(
-        self, job: Job, table: Table, count: int, options: Options, cancel: threading.Event
-    ) -> tuple[Engine | None, Journal]:
-        identity = (options.owner, job.fingerprint, _digest(table))
-        label = options.label.encode(errors="replace").decode()  # A file's name need not be text.
-        new = NewRun(*identity, label, _preview(job, table), job.samples, count * job.samples, not options.fresh)
+        self, new: NewRun, options: Options, cancel: threading.Event
+    ) -> tuple[Engine | None, StoredJournal | None]:
         # This also reports a store that cannot be used, before the model loads.
         earlier = self._store.latest(new)
         goes_on = earlier and not options.fresh and (options.retry_failed or not earlier.state().finished)
         engine = self._host.wait(cancel, _began(earlier) if earlier and goes_on and not self._shared else None)
         if engine is None:
-            return None, Journal()
+            return None, None
         new = new._replace(engine=engine.identity, model=engine.model)
         stored = self._store.find_or_create(new, [] if options.fresh else _identities(engine), options.retry_failed)
-        return engine, self._claim(stored, engine, options.retry_failed, cancel)
+        return engine, self._claim(stored, engine, cancel, options.retry_failed)
 
     @contextmanager
-    def _reopen(self, run_id: str, owner: str | None, retry_failed: bool, ticket: Ticket) -> Iterator[Work]:
+    def _reopen(
+        self, run_id: str, owner: str | None, retry_failed: bool, max_new_tokens: int | None, ticket: Ticket
+    ) -> Iterator[Work]:
         with self._queue.place(ticket.owner):
             opened = self.open(run_id, owner)
             stored, cancel = opened.stored, ticket.cancelled
@@ -141,7 +192,9 @@ class Service:
             if not (opened.recipe and stored.state().has_rows):
                 raise InputError("This run's rows are not all in the store. Repeat its command to resume it.")
             job = opened.job or Job(opened.recipe, limits=self._settings.limits)
-            if job.fingerprint != stored.state().job:
+            # A class is stored as its JSON Schema, which earlier releases tell only by the fingerprint.
+            is_json = (opened.recipe.schema or "").startswith("{")
+            if stored.details().get("from_class", is_json and job.fingerprint != stored.state().job):
                 raise InputError("This run's schema is a class in a Python program. Repeat its call to resume it.")
             engine = self._host.wait(cancel, _began(stored) if len(self._queue) == 1 else None)
             if engine and stored.state().engine not in _identities(engine):
@@ -149,17 +202,22 @@ class Service:
                     "This run was started with another model, and the two models' rows cannot be mixed. "
                     "Open it to download its rows, or generate it again."
                 )
-            journal = self._claim(stored, engine, retry_failed, cancel) if engine else Journal()
-            with self._working(job, opened.table(), engine, journal, cancel, ticket.report) as work:
+            journal = self._claim(stored, engine, cancel, retry_failed, only_failed=retry_failed) if engine else None
+            asking = job.amended(sampling={"max_new_tokens": max_new_tokens}) if max_new_tokens else job
+            with self._working(asking, opened.table(), engine, journal, cancel, ticket.report, stored_job=job) as work:
                 yield work
 
-    def _claim(self, stored: StoredRun, engine: Engine, retry_failed: bool, cancel: threading.Event) -> Journal:
+    def _claim(
+        self, stored: StoredRun, engine: Engine, cancel: threading.Event, retry_failed: bool, only_failed: bool = False
+    ) -> StoredJournal:
         # A run from store version 1 takes the fuller identity of today.
         stored.set_engine(engine.identity, engine.model)
+        for old in self._store.with_row_checks():  # Opening a run upgrades it, and this one may get its checks.
+            Run(old, self._settings.limits)
         waiting = False
         while True:
             try:
-                return StoredJournal(stored, self._settings.limits, retry_failed)
+                return StoredJournal(stored, self._settings.limits, self._settings.shared, retry_failed, only_failed)
             except RunBusy:
                 if self._shared or cancel.is_set():
                     raise
@@ -174,15 +232,22 @@ class Service:
         job: Job,
         table: Table,
         engine: Engine | None,
-        journal: Journal,
+        stored: StoredJournal | None,
         cancel: threading.Event,
         progress: Progress,
+        options: Options | None = None,
+        stored_job: Job | None = None,
     ) -> Iterator[Work]:
-        delivered, failure = False, None
+        delivered, failure, journal = False, None, stored or Journal()
         try:
-            if journal.run_id and engine:
-                self._describe(journal, job, table, engine)
-            with closing(Work(job, table, engine, journal, cancel)) as work:
+            work = Work(job, table, engine, journal, cancel)
+            if stored and engine:
+                self._describe(stored, stored_job or job, table, engine, options or Options())
+                carry_over(stored.run, stored_job or job, stored.run.base())
+                self._tell(journal.details()["carried"])
+                taught = Run(stored.run, self._settings.limits, job).taught
+                work = Work(job, table, engine, journal, cancel, kept_cells(stored.run, job), taught)
+            with closing(work):
                 work.prepare(self._settings, progress)
                 self._tell(work.notes)
                 yield work
@@ -198,32 +263,56 @@ class Service:
         for note in () if self._shared else notes:
             log.warning("%s", note)
 
-    def _describe(self, journal: Journal, job: Job, table: Table, engine: Engine) -> None:
+    def _describe(self, journal: StoredJournal, job: Job, table: Table, engine: Engine, options: Options) -> None:
         """Keep all that is needed to read, export and resume the run without its input file."""
-        if "columns" not in journal.details():
-            journal.add_details(
+        run = journal.run
+        if run.state().began_in < 3:
+            Run(run, self._settings.limits, job)
+        if "fields" not in run.details():
+            run.add_details(
                 columns=table.columns,
                 types=table.types,
                 fields=job.fields,
                 precision=engine.precision,
                 chosen=self._settings.model is None,
+                from_class=job.from_class,
+                redo=None if options.redo is None else list(options.redo),
             )
-        journal.add_inputs(job.recipe.dumps(), table.input_rows())
+        run.add_details(files=list(dict.fromkeys([*run.details().get("files", ()), *options.files])))
+        if not run.state().has_rows:
+            columns, reads, shares = key_columns(job, table.columns), read_columns(job), shares_checks(job)
+            run.add_details(reads=reads, shares=shares)
+            run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
+            journal.add_rows(table.input_rows(), row_keys({name: columns.get(name, name) for name in reads}, shares))
 
-    def _in_background(self, owner: str, start: Callable[[Ticket], AbstractContextManager[Work]]) -> Ticket:
+    def _in_background(
+        self, owner: str, start: Callable[[Ticket], AbstractContextManager[Work]], retry: bool = False
+    ) -> Ticket:
         ticket = Ticket(owner)
 
         def drive() -> None:
             with start(ticket) as work:
                 ticket.progress, ticket.run_id = None, work.id
+                # Retried rows replace stored ones, so the run's own counts show no progress.
+                failed = self._store.open(work.id, None).state().done - work.done_before if work.id and retry else 0
                 with suppress(StoppedElsewhere):
-                    deque(work, maxlen=0)
+                    for _ in work:
+                        if failed:
+                            ticket.report(f"Retried {work.added:,} of {failed:,} failed rows", work.added / failed)
 
         with self._lock:
             forgotten = [one for one in self._tickets if one.ended.is_set()][:-_KEPT_TICKETS]
             self._tickets = [one for one in self._tickets if one not in forgotten] + [ticket]
         ticket.start(drive)
         return ticket
+
+
+def _new_run(job: Job, table: Table, count: int, options: Options) -> NewRun:
+    rows = _digest(table)
+    asked = job.fingerprint if options.base is None else digest(job.fingerprint, options.base, options.redo)
+    label = options.label.encode(errors="replace").decode()  # A file's name need not be text.
+    size = (job.samples, count * job.samples)
+    return NewRun(options.owner, asked, rows, label, _preview(job, table), *size, not options.fresh, base=options.base)
 
 
 def _identities(engine: Engine) -> list[str]:

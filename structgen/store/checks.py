@@ -1,98 +1,158 @@
-"""A run's checks, kept beside the model's answers, and the few facts about its records that a review needs."""
+"""The checks of one run's cells, and the questions through which they reach other runs.
+
+Each run has its own copy of every check that applies to it, so deleting one run never harms another.
+"""
 
 import json
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from structgen.quality.audit import Mark
+from structgen.quality.audit import STAYS, Picker
 from structgen.store.stored import StoredRun
+
+_COLUMNS = "position, field, value, picked_by, left_at, stamp"
+_INSERT = f"INSERT OR REPLACE INTO checks (run, {_COLUMNS})"
+# The runs of the same owner that have the field of the question `ours`, under the same question.
+_SIBLINGS = """questions AS ours JOIN runs AS own ON own.number = ours.run
+    JOIN questions AS theirs ON theirs.question = ours.question
+    JOIN runs AS other ON other.number = theirs.run AND other.owner = own.owner"""
+
+
+class Question(NamedTuple):
+    """Digests of one field, each of which holds the one before."""
+
+    field: str
+    question: bytes  # what the field means: checks follow it from run to run
+    definition: bytes  # with the values that it may have
+    asked: bytes  # with all else that the job tells the model
 
 
 class Check(NamedTuple):
-    output: Any  # the row's whole output, as the user left it
-    corrected: list[str]
+    position: int
+    field: str
+    text: str | None  # the right value as JSON, or None for an undo
+    picked_by: Picker
+    left_at: float
+    stamp: int = 0  # a later check has a higher one
+
+    @property
+    def value(self) -> Any:
+        return json.loads(self.text or "null")
 
 
 class Checks:
     def __init__(self, run: StoredRun) -> None:
         self._run, self._database = run, run.database
 
-    def get(self, position: int) -> Check | None:
+    def since(self, change: int = 0) -> tuple[int, list[Check]]:
+        """The latest change, and the checks that were written after this one."""
         with self._database.read() as connection:
-            query = "SELECT output, detail FROM checks WHERE run = ? AND position = ?"
-            found = connection.execute(query, (self._run.number, position)).fetchone()
-        return found and Check(self._database.decode(found[0]), self._database.decode(found[1])["corrected"])
+            query = f"SELECT change, {_COLUMNS} FROM checks WHERE run = ? AND change > ? ORDER BY change"
+            found = connection.execute(query, (self._run.number, change)).fetchall()
+        return found[-1][0] if found else change, [Check._make(one[1:]) for one in found]
 
-    def marks(self) -> dict[int, Mark]:
-        """By position, rising."""
+    def lacking_in(self, other: StoredRun, replaced: bool = True) -> list[Check]:
+        """The checks that the other run has no copy of. Without `replaced`, none of rows that it has checked anew."""
+        anew = """AND NOT EXISTS (SELECT 1 FROM rows AS ours CROSS JOIN rows AS theirs CROSS JOIN checks
+            WHERE ours.run = ?1 AND ours.row = own.position AND theirs.run = ?2 AND theirs.key = ours.key
+            AND checks.run = ?2 AND checks.position = theirs.row AND checks.field = own.field)"""
         with self._database.read() as connection:
-            query = "SELECT position, detail FROM checks WHERE run = ? ORDER BY position"
-            found = connection.execute(query, (self._run.number,)).fetchall()
-        distinct = {detail: Mark(**self._database.decode(detail)) for detail in {detail for _, detail in found}}
-        return {position: distinct[detail] for position, detail in found}
+            found = connection.execute(
+                f"SELECT {_COLUMNS} FROM checks AS own WHERE run = ?1 {'' if replaced else anew} "
+                "AND NOT EXISTS (SELECT 1 FROM checks WHERE stamp = own.stamp AND run = ?2)",
+                (self._run.number, other.number),
+            )
+            return list(map(Check._make, found))
 
-    def put(self, position: int, check: Check, failed: bool) -> None:
-        with self._changing(position) as connection:
-            # Checking a row again must not move it into or out of the sample.
-            earlier = connection.execute(
-                "SELECT json_extract(detail, '$.outside_sample') FROM checks WHERE run = ? AND position = ?",
-                (self._run.number, position),
-            ).fetchone()
-            outside = bool(earlier[0]) if earlier else failed or not self._sample_begun()
-            detail = json.dumps(Mark(check.corrected, outside)._asdict())
-            connection.execute(
-                "INSERT OR REPLACE INTO checks VALUES (?, ?, ?, ?)",
-                (self._run.number, position, json.dumps(check.output), detail),
+    def put(self, check: Check, shared: bool) -> None:
+        """If `shared`, identical rows get it too, here and in the owner's other runs with the same field."""
+        with self._database.write() as connection:
+            values = check._asdict() | {"run": self._run.number, "stamp": self._next_stamp(), "stays": STAYS}
+            if not shared:
+                connection.execute(
+                    f"{_INSERT} VALUES (:run, :position, :field, :text, :picked_by, :left_at, :stamp)", values
+                )
+            for key in ("key", "file_key") if shared else ():
+                connection.execute(
+                    f"""{_INSERT} SELECT other.number, same.row, :field, :text, :picked_by,
+                        CASE WHEN other.salt = own.salt THEN :left_at ELSE :stays END, :stamp
+                    FROM {_SIBLINGS} JOIN rows AS checked ON checked.run = own.number AND checked.row = :position
+                    CROSS JOIN rows AS same ON same.run = other.number AND same.{key} = checked.{key}
+                    WHERE ours.run = :run AND ours.field = :field AND theirs.definition = ours.definition
+                        AND (other.reuses OR other.number = :run)""",
+                    values,
+                )
+
+    def add(self, checks: Iterable[Check]) -> None:
+        """Take checks from elsewhere, where they are newer than the run's own. Those with no stamp get a new one."""
+        newer = "SELECT 1 FROM checks WHERE run = ?1 AND position = ?2 AND field = ?3 AND stamp >= ?7"
+        with self._database.write() as connection:
+            first = self._next_stamp()
+            connection.executemany(
+                f"{_INSERT} SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE NOT EXISTS ({newer})",
+                ((self._run.number, *one[:-1], one.stamp or first + place) for place, one in enumerate(checks)),
             )
 
-    def remove(self, position: int) -> None:
-        with self._changing(position) as connection:
-            connection.execute("DELETE FROM checks WHERE run = ? AND position = ?", (self._run.number, position))
-
-    def begin_sample(self) -> None:
-        """Note that the user has seen the random order. Rows checked before that cannot have been picked by it."""
-        if not self._sample_begun():
-            with self._database.write() as connection:
-                state = json.dumps({"sample_begun": True})
-                connection.execute("UPDATE runs SET review = ? WHERE number = ?", (state, self._run.number))
-
-    def sureness(self) -> NDArray[np.float64]:
-        """The `sureness` of each position's record, or NaN where there is no record yet."""
+    def questions(self) -> dict[str, Question]:
         with self._database.read() as connection:
-            query = "SELECT position, sureness FROM records WHERE run = ?"
-            found = np.fromiter(connection.execute(query, (self._run.number,)), [("at", np.intp), ("sure", float)])
-        sureness = np.full(max(self._run.state().total, found["at"].max(initial=-1) + 1), np.nan)
-        sureness[found["at"]] = found["sure"]
-        return sureness
+            query = f"SELECT {', '.join(Question._fields)} FROM questions WHERE run = ?"
+            return {one[0]: Question._make(one) for one in connection.execute(query, (self._run.number,))}
 
-    def confidences(self, positions: Sequence[int], names: Sequence[str]) -> NDArray[np.float64]:
-        """A row for each of these valid records and a column for each field, with NaN where there is no confidence."""
-        table = np.full((len(positions), len(names)), np.nan)
-        with self._database.read() as connection:
-            for place, text in connection.execute(
-                "SELECT wanted.key, json_extract(record, '$.confidence') FROM json_each(?) AS wanted "
-                "CROSS JOIN records ON run = ? AND position = wanted.value",
-                (json.dumps(positions), self._run.number),
-            ):
-                table[place] = list(map(self._database.decode(text).get, names))
-        return table
-
-    def _sample_begun(self) -> bool:
-        return self._database.decode(self._run._select("review")[0] or "{}").get("sample_begun", False)
-
-    @contextmanager
-    def _changing(self, position: int) -> Iterator[sqlite3.Connection]:
-        """A transaction that keeps the run's revision and size true."""
-        number = self._run.number
-        size = "SELECT total(length(output) + length(detail)) FROM checks WHERE run = ? AND position = ?"
+    def set_questions(self, questions: Sequence[Question]) -> None:
         with self._database.write() as connection:
-            (before,) = connection.execute(size, (number, position)).fetchone()
-            yield connection
-            (after,) = connection.execute(size, (number, position)).fetchone()
-            update = "UPDATE runs SET revision = revision + 1, bytes = bytes + ? WHERE number = ?"
-            connection.execute(update, (int(after - before), number))
+            entries = [(self._run.number, *question) for question in questions]
+            connection.executemany("INSERT OR REPLACE INTO questions VALUES (?, ?, ?, ?, ?)", entries)
+
+    def siblings(self, questions: Sequence[Question]) -> list[StoredRun]:
+        """The owner's other runs that ask any of these questions, the latest first."""
+        found: set[tuple[int, str]] = set()
+        with self._database.read() as connection:
+            for question in questions:
+                found.update(
+                    connection.execute(
+                        "SELECT number, id FROM questions JOIN runs ON number = run WHERE question = ?1 "
+                        "AND number != ?2 AND owner = (SELECT owner FROM runs WHERE number = ?2)",
+                        (question.question, self._run.number),
+                    )
+                )
+        return [StoredRun(self._database, *one) for one in sorted(found, reverse=True)]
+
+    def has_sample(self) -> bool:
+        with self._database.read() as connection:
+            query = "SELECT 1 FROM checks WHERE run = ? AND picked_by = 'sample' AND value IS NOT NULL"
+            return connection.execute(query, (self._run.number,)).fetchone() is not None
+
+    def has_any(self) -> bool:
+        with self._database.read() as connection:
+            return connection.execute("SELECT 1 FROM checks WHERE run = ?", (self._run.number,)).fetchone() is not None
+
+    def left_behind(self) -> tuple[str, int] | None:
+        """The owner's run with the most checks of these rows and fields that this run lacks, and their number."""
+        with self._database.read() as connection:
+            return connection.execute(
+                """SELECT other.id, count(DISTINCT theirs.stamp) AS lacking FROM runs AS own
+                CROSS JOIN runs AS other ON other.owner = own.owner AND other.number != own.number
+                CROSS JOIN checks AS theirs ON theirs.run = other.number AND theirs.value IS NOT NULL
+                CROSS JOIN questions ON questions.run = own.number AND questions.field = theirs.field
+                CROSS JOIN rows AS checked
+                    ON checked.run = other.number AND checked.row = theirs.position / other.samples
+                WHERE own.number = ?1 AND NOT EXISTS (SELECT 1 FROM checks WHERE stamp = theirs.stamp AND run = ?1)
+                AND EXISTS (SELECT 1 FROM rows WHERE run = ?1 AND key = checked.key AND NOT EXISTS (
+                    SELECT 1 FROM checks WHERE run = ?1 AND position = row * own.samples AND field = theirs.field))
+                GROUP BY other.number ORDER BY lacking DESC, other.number DESC""",
+                (self._run.number,),
+            ).fetchone()
+
+    def take_row_checks(self) -> Iterator[tuple[int, Any, bool]]:
+        """Remove the checks of store version 2. Each has its position, the whole output, and whether it was made
+        before the sample began. Call it within a transaction."""
+        with self._database.write() as connection:
+            query = "SELECT position, output, json_extract(detail, '$.outside_sample') FROM row_checks WHERE run = ?"
+            found = connection.execute(query, (self._run.number,)).fetchall()
+            connection.execute("DELETE FROM row_checks WHERE run = ?", (self._run.number,))
+        return ((position, self._database.decode(output), bool(outside)) for position, output, outside in found)
+
+    def _next_stamp(self) -> int:
+        with self._database.read() as connection:
+            query = "SELECT max(coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'checks'), 0), "
+            return connection.execute(f"{query} coalesce((SELECT max(stamp) FROM checks), 0)) + 1").fetchone()[0]

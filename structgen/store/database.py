@@ -1,6 +1,7 @@
 """The SQLite file: its connection, its version and its errors."""
 
 import json
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -9,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from structgen.errors import StorageError
+from structgen.store.disk import Reserve, is_remote
 from structgen.store.migrations import VERSION, migrate
 
+# A commit survives the death of the process at once, and a power cut from the next checkpoint on.
+_ON_THIS_MACHINE = ("journal_mode = WAL", "synchronous = NORMAL")
+# The log's index is shared memory, which two machines do not share.
+_ON_A_NETWORK = ("journal_mode = DELETE", "synchronous = FULL")
+_LEAST_FREE_BYTES = 1 << 20
 _PRAGMAS = (
-    # A commit survives the death of the process at once, and a power cut from the next checkpoint on.
-    "journal_mode = WAL",
-    "synchronous = NORMAL",
+    "secure_delete = ON",
+    "temp_store = MEMORY",
     "foreign_keys = ON",
     # The reuse index is read and written all over, so it needs a cache and rare checkpoints.
     "cache_size = -16384",
@@ -41,9 +47,35 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
-        with self.read() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
+        """A transaction, or a part of the one that this thread has begun."""
+        with self.read() as connection:
+            if connection.in_transaction:
+                yield connection
+                return
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+
+    def empty_log(self) -> None:
+        """Leave no copy of what was deleted, and give its room back."""
+        with self.read() as connection:
+            connection.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def check_disk(self) -> None:
+        """Stop while the log still fits into the file, since a log that does not would block every deletion."""
+        if self.path is None:
+            return
+        with self.read():
+            log = self.path.with_name(f"{self.path.name}-wal")
+            if shutil.disk_usage(self.path).free < 2 * (log.exists() and log.stat().st_size) + _LEAST_FREE_BYTES:
+                self.empty_log()
+                if shutil.disk_usage(self.path).free < _LEAST_FREE_BYTES:
+                    raise OSError("its disk is full")
+            Reserve(self.path.parent).hold()
+
+    def use_reserve(self) -> None:
+        if self.path and shutil.disk_usage(self.path.parent).free < _LEAST_FREE_BYTES:
+            Reserve(self.path.parent).give_up()
 
     def close(self) -> None:
         with self._lock:
@@ -74,6 +106,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         if self.path:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.use_reserve()
         connection = sqlite3.connect(self.path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
         try:
             if self._version(connection) < VERSION:
@@ -81,7 +114,7 @@ class Database:
                     connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # It acts only on an empty file.
                     connection.execute("BEGIN IMMEDIATE")
                     migrate(connection, self._version(connection))  # Another process may have done it by now.
-            for pragma in _PRAGMAS:
+            for pragma in (*(_ON_A_NETWORK if self.path and is_remote(self.path) else _ON_THIS_MACHINE), *_PRAGMAS):
                 connection.execute(f"PRAGMA {pragma}")
         except BaseException as error:
             connection.close()

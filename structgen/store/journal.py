@@ -3,13 +3,13 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Unpack
+from typing import Any, Unpack
 
 from structgen.errors import StructgenError
-from structgen.records import InputRow, Record, digest, sureness
+from structgen.records import SKIPPED, InputRow, Record, digest, sureness
 from structgen.settings import Limits
 from structgen.store.claim import Claim
 from structgen.store.room import make_room
@@ -18,6 +18,14 @@ from structgen.store.stored import Details, StoredRun
 _BATCH = 2_000
 _STOP_POLL_SECONDS = 0.25
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_NOT_ASKED: Any = {
+    "status": "error",
+    "raw": "",
+    "error": "Not asked.",
+    "output": None,
+    "confidence": {},
+    "warnings": [],
+}
 
 
 class Journal:
@@ -32,9 +40,6 @@ class Journal:
         return {}
 
     def add_details(self, **details: Unpack[Details]) -> None:
-        pass
-
-    def add_inputs(self, recipe: str, rows: Iterable[InputRow]) -> None:
         pass
 
     def kept(self) -> Iterator[tuple[int, Record]]:
@@ -73,10 +78,15 @@ class Journal:
 
 
 class StoredJournal(Journal):
-    """With `retry_failed`, failed rows count as not done. Each stays in the store until its new answer replaces it."""
+    """With `retry_failed`, failed rows count as not done. Each stays in the store until its new answer replaces it.
 
-    def __init__(self, run: StoredRun, limits: Limits, retry_failed: bool = False) -> None:
-        self.run, self._limits, self._retry_failed = run, limits, retry_failed
+    With `only_failed`, the rows that have no record are not asked either. `evict` lets it delete old runs for room.
+    """
+
+    def __init__(
+        self, run: StoredRun, limits: Limits, evict: bool, retry_failed: bool = False, only_failed: bool = False
+    ) -> None:
+        self.run, self._limits, self._evict = run, limits, evict
         self._claim = Claim(run.database, run.id)
         self._claim.take()
         try:
@@ -85,9 +95,10 @@ class StoredJournal(Journal):
             self.run_id, self.total, self.round, self._owner = run.id, state.total, state.round, state.owner
             self._scope = digest(state.owner, state.engine)
             self._earliest = 0 if state.reuses else run.number
-            self._checked = self._checked_failures() if retry_failed else set()
+            failed = self._failed() if retry_failed else set()
+            self._again, self._only_failed = failed, only_failed
             self.valid_before = state.valid
-            self.done_before = state.valid + len(self._checked) if retry_failed else state.done
+            self.done_before = state.done - len(failed)
         except BaseException:
             self._claim.release()
             raise
@@ -102,28 +113,35 @@ class StoredJournal(Journal):
     def add_details(self, **details: Unpack[Details]) -> None:
         self.run.add_details(**details)
 
-    def add_inputs(self, recipe: str, rows: Iterable[InputRow]) -> None:
-        """Keep the recipe and each row once. Batches keep the store free for others while a long table goes in."""
-        if self.run.state().has_rows:
-            return
-        self._insert("INSERT OR IGNORE INTO recipes VALUES (?, ?)", [(self.run.number, recipe)], len(recipe))
+    def add_rows(self, rows: Iterable[InputRow], keys: Callable[[InputRow], tuple[int, int | None]]) -> None:
+        """Batches keep the store free for others while a long table goes in."""
         encoded = (
-            (self.run.number, index, _encode(row.cells), _encode(row[1:]) if any(row[1:]) else None)
+            (
+                self.run.number,
+                index,
+                _encode(row.cells),
+                _encode(row[1:]) if any(row[1:]) else None,
+                *keys(row),
+                row.origin["digest"] if row.origin and row.origin["whole"] else None,
+            )
             for index, row in enumerate(rows)
         )
         while batch := list(islice(encoded, _BATCH)):
-            self._insert("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)", batch, sum(len(row[2]) for row in batch))
+            size = sum(len(row[2]) for row in batch)
+            self._insert("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", batch, size)
         self._update("has_rows = 1")
 
     def kept(self) -> Iterator[tuple[int, Record]]:
         for position, record in self.run.records() if self.done_before else ():
-            if not self._retry_failed or record["status"] == "valid" or position in self._checked:
+            if position not in self._again:
                 yield position, record
 
     def stored(self, position: int) -> Record | None:
         while self._ahead and self._ahead[0] < position:
             self._ahead = next(self._stored, None)
-        return self._ahead[1] if self._ahead and self._ahead[0] == position else None
+        if self._ahead and self._ahead[0] == position:
+            return self._ahead[1]
+        return _NOT_ASKED if self._only_failed and position not in self._again else None
 
     def reusable(self, key: bytes) -> Record | None:
         with self.run.database.read() as connection:
@@ -163,23 +181,24 @@ class StoredJournal(Journal):
         with self.run.database.write() as connection:
             earlier = "FROM records WHERE run = ? AND position IN (SELECT value FROM json_each(?))"
             values = (number, _encode(list(pending)))
-            if removed := connection.execute(f"SELECT valid, length(record) {earlier}", values).fetchall():
+            if removed := connection.execute(f"SELECT valid, length(record), sureness {earlier}", values).fetchall():
                 connection.execute(f"DELETE {earlier}", values)
             connection.executemany("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", added)
             connection.execute(
-                "UPDATE runs SET done = done + ?, valid = valid + ?, bytes = bytes + ?, revision = revision + ?, "
-                "rate = ?, updated = ? WHERE number = ?",
+                "UPDATE runs SET done = done + ?, valid = valid + ?, skipped = skipped + ?, bytes = bytes + ?, "
+                "revision = revision + ?, rate = ?, updated = ? WHERE number = ?",
                 (
                     len(added) - len(removed),
-                    sum(one[3] for one in added) - sum(valid for valid, _ in removed),
-                    sum(len(one[6]) for one in added) - sum(size for _, size in removed),
+                    sum(one[3] for one in added) - sum(one[0] for one in removed),
+                    sum(one[4] == SKIPPED for one in added) - sum(one[2] == SKIPPED for one in removed),
+                    sum(len(one[6]) for one in added) - sum(one[1] for one in removed),
                     len(pending),
                     self.added / max(time.monotonic() - self._started, 1e-3),
                     time.time(),
                     number,
                 ),
             )
-        make_room(self.run.database, self._limits, self._owner, keep=number)
+        make_room(self.run.database, self._limits, self._owner, number, self._evict)
 
     def stop_requested(self) -> bool:
         if time.monotonic() - self._polled < _STOP_POLL_SECONDS:
@@ -204,12 +223,18 @@ class StoredJournal(Journal):
         with self.run.database.write() as connection:
             connection.executemany(statement, entries)
             connection.execute("UPDATE runs SET bytes = bytes + ? WHERE number = ?", (size, self.run.number))
-        make_room(self.run.database, self._limits, self._owner, keep=self.run.number)
+        make_room(self.run.database, self._limits, self._owner, self.run.number, self._evict)
 
-    def _checked_failures(self) -> set[int]:
+    def _failed(self) -> set[int]:
+        """The positions of the failed rows that the user has not filled in."""
         with self.run.database.read() as connection:
-            query = "SELECT position FROM checks JOIN records USING (run, position) WHERE run = ? AND NOT valid"
-            return {position for (position,) in connection.execute(query, (self.run.number,))}
+            found = connection.execute(
+                f"""SELECT position FROM records WHERE run = ?1 AND NOT valid AND sureness != {SKIPPED}
+                AND (SELECT count(value) FROM checks WHERE run = ?1 AND position = records.position)
+                    < max((SELECT count(*) FROM questions WHERE run = ?1), 1)""",
+                (self.run.number,),
+            )
+            return {position for (position,) in found}
 
     def _reuse_key(self, key: bytes) -> bytes:
         return hashlib.blake2b(self._scope + key, digest_size=16).digest()

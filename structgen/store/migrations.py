@@ -75,6 +75,58 @@ _VERSION_2 = (
     )""",
     "CREATE INDEX cache_by_run ON cache (run)",
 )
+_VERSION_3 = (
+    "ALTER TABLE runs ADD began_in INTEGER NOT NULL DEFAULT 2",  # the store's version when the run was made
+    "ALTER TABLE runs ADD prompt TEXT NOT NULL DEFAULT ''",  # its start
+    "ALTER TABLE runs ADD base TEXT",  # the id of the run that it continues
+    "ALTER TABLE runs ADD skipped INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE runs ADD salt INTEGER",  # of its random order; NULL until its rows have keys
+    "ALTER TABLE rows ADD key INTEGER",  # see job/keys.py
+    "ALTER TABLE rows ADD file_key INTEGER",
+    "ALTER TABLE rows ADD document TEXT",  # the digest of the file that its text is the whole of
+    "CREATE INDEX rows_by_key ON rows (run, key, row)",
+    "CREATE INDEX rows_by_file_key ON rows (run, file_key, row) WHERE file_key IS NOT NULL",
+    "CREATE INDEX rows_by_document ON rows (document) WHERE document IS NOT NULL",
+    # Parting these into cells takes the run's job, so run/upgrade.py does it, one run in each transaction.
+    "ALTER TABLE checks RENAME TO row_checks",
+    """CREATE TABLE checks (
+        change INTEGER PRIMARY KEY AUTOINCREMENT,
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        position INTEGER NOT NULL,
+        field TEXT NOT NULL,
+        value TEXT,              -- JSON; NULL once the check is undone
+        picked_by TEXT NOT NULL,
+        left_at REAL NOT NULL,   -- see quality/audit.py
+        stamp INTEGER NOT NULL,  -- the `change` that made it, which its copies in other runs keep
+        UNIQUE (run, position, field)
+    )""",
+    "CREATE INDEX checks_by_run ON checks (run)",
+    "CREATE INDEX checks_by_stamp ON checks (stamp, run)",
+    """CREATE TRIGGER check_written AFTER INSERT ON checks BEGIN
+        UPDATE runs SET revision = revision + 1, bytes = bytes + coalesce(length(new.value), 0) WHERE number = new.run;
+    END""",
+    """CREATE TABLE questions (  -- see job/keys.py
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        field TEXT NOT NULL,
+        question BLOB NOT NULL,
+        definition BLOB NOT NULL,
+        asked BLOB NOT NULL,
+        PRIMARY KEY (run, field)
+    )""",
+    "CREATE INDEX questions_by_question ON questions (question)",
+    """CREATE TABLE ranks (  -- places in the random order that do not follow from the salt and the key
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        position INTEGER NOT NULL,
+        rank REAL NOT NULL,
+        PRIMARY KEY (run, position)
+    ) WITHOUT ROWID""",
+    """CREATE TABLE inherited (  -- the base's answers, copied so that deleting it harms nothing
+        run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        position INTEGER NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (run, position)
+    )""",
+)
 
 
 def _create(connection: sqlite3.Connection) -> None:
@@ -133,9 +185,14 @@ def _move_run(connection: sqlite3.Connection, number: int, total: int, identity:
     )
 
 
+def _from_2(connection: sqlite3.Connection) -> None:
+    for statement in _VERSION_3:
+        connection.execute(statement)
+
+
 # Each step with the version that it takes and the version that it gives. Version 0 is an empty file.
-STEPS: dict[int, tuple[Callable[[sqlite3.Connection], None], int]] = {0: (_create, 2), 1: (_from_1, 2)}
-VERSION = 2
+STEPS: dict[int, tuple[Callable[[sqlite3.Connection], None], int]] = {0: (_create, 2), 1: (_from_1, 2), 2: (_from_2, 3)}
+VERSION = 3
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:

@@ -2,29 +2,36 @@
 
 import json
 import math
+import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from structgen.store.runs import StoredRun
+from structgen.records import SKIPPED
+from structgen.store.stored import StoredRun
 
-Filter = Literal["all", "failed", "doubtful", "checked", "corrected", "unchecked"]
+Filter = Literal["all", "failed", "doubtful", "checked", "corrected", "unchecked", "changed"]
 
-_FROM = """records
-    LEFT JOIN checks ON checks.run = records.run AND checks.position = records.position
+_FROM = """records LEFT JOIN checked USING (position)
     LEFT JOIN rows ON rows.run = records.run AND rows.row = records.row"""
-_OUTPUT = "checks.output, records.record"
+_OUTPUT = "checked.output, records.record"
 _FILTERS: dict[Filter, str] = {
     "all": "1",
-    "failed": "checks.run IS NULL AND NOT records.valid",
-    "doubtful": """checks.run IS NULL AND records.valid AND records.sureness < :highest_cut
-        AND EXISTS (SELECT 1 FROM json_each(records.record, '$.confidence') WHERE value < cut(key))""",
-    "checked": "checks.run IS NOT NULL",
-    "corrected": "json_array_length(checks.detail, '$.corrected') > 0",
-    "unchecked": "checks.run IS NULL",
+    "changed": "1",  # The run gives these in `among`.
+    "failed": f"checked.output IS NULL AND NOT records.valid AND records.sureness != {SKIPPED}",
+    "doubtful": """records.valid AND records.sureness < :highest_cut AND EXISTS (
+        SELECT 1 FROM json_each(records.record, '$.confidence') AS cell
+        WHERE cell.value < cut(cell.key) AND cell.key NOT IN (SELECT value FROM json_each(checked.fields)))""",
+    "checked": "checked.fields IS NOT NULL",
+    "corrected": "checked.output IS NOT NULL",
+    "unchecked": "checked.whole IS NOT 1",
 }
+# Most rows are ruled out unparsed. That is sound only where the stored JSON writes them as they are, in ASCII.
+_MAY_HOLD = """(checked.output IS NOT NULL OR NOT records.valid
+    OR instr(rows.cells, '\\u') OR instr(records.record, '\\u')
+    OR rows.cells LIKE :pattern ESCAPE '!' OR records.record LIKE :pattern ESCAPE '!')"""
 
 
 class Column(NamedTuple):
@@ -44,30 +51,45 @@ class Query:
     descending: bool = False
 
 
+class CheckedRow(NamedTuple):
+    position: int
+    fields: str  # JSON: the names of those that are checked
+    whole: bool  # whether that is all of them
+    output: str | None  # JSON, if the row was corrected
+
+
 class Found(NamedTuple):
     positions: list[int]
     page: int  # the last page, if a later one was asked for
     matches: int
 
 
-def find(run: StoredRun, query: Query, page: int, page_rows: int) -> Found:
+def find(run: StoredRun, checked: Iterable[CheckedRow], query: Query, page: int, page_rows: int) -> Found:
     """A checked row is searched and sorted as it was corrected."""
     needle = query.search.strip().casefold()
     conditions = ["records.run = :run", _FILTERS[query.only]]
     if query.among is not None:
         conditions.append("records.position IN (SELECT value FROM json_each(:among))")
-    if needle:
-        conditions.append(f"holds(rows.cells, {_OUTPUT})")
-    where = f"FROM {_FROM} WHERE {' AND '.join(conditions)}"
     values = {"run": run.number, "among": json.dumps(query.among), "highest_cut": max(query.cuts.values(), default=0)}
 
     assert run.database.path, "A store in memory has no second connection."
     # A scan can take seconds. On the store's shared connection it would hold up every run that is writing.
-    with closing(sqlite3.connect(f"{run.database.path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+    with closing(sqlite3.connect(run.database.path, timeout=30, isolation_level=None)) as connection:
+        connection.executescript(
+            "PRAGMA temp_store = MEMORY; BEGIN; CREATE TEMP TABLE found (position INTEGER PRIMARY KEY);"
+            "CREATE TEMP TABLE checked (position INTEGER PRIMARY KEY, fields, whole, output)"
+        )
+        connection.executemany("INSERT INTO checked VALUES (?, ?, ?, ?)", checked)
         connection.create_function("cut", 1, query.cuts.get)
         connection.create_function("holds", 3, lambda *texts: _holds(needle, *texts))
-        order = _order(connection, query)
-        (matches,) = connection.execute(f"SELECT count(*) {where}", values).fetchone()
+        if needle:  # Searched once, for both the count and the page.
+            pattern = re.sub("[%_!]", r"!\g<0>", json.dumps(needle, ensure_ascii=False)[1:-1])
+            holds = f"CASE WHEN {_MAY_HOLD} THEN holds(rows.cells, {_OUTPUT}) END"
+            search = f"INSERT INTO found SELECT position FROM {_FROM} WHERE {' AND '.join([*conditions, holds])}"
+            connection.execute(search, values | {"pattern": f"%{pattern}%"})
+            conditions[1:] = ["records.position IN found"]
+        where, order = f"FROM {_FROM} WHERE {' AND '.join(conditions)}", _order(connection, query)
+        (matches,) = connection.execute(f"SELECT count(*) {'FROM found' if needle else where}", values).fetchone()
         page = min(page, max(matches - 1, 0) // page_rows)
         found = connection.execute(
             f"SELECT records.position {where} ORDER BY {order} records.position LIMIT :rows OFFSET :skipped",
@@ -76,19 +98,12 @@ def find(run: StoredRun, query: Query, page: int, page_rows: int) -> Found:
         return Found([position for (position,) in found], page, matches)
 
 
-def filled_in(run: StoredRun) -> int:
-    """How many failed rows the user has filled in."""
-    with run.database.read() as connection:
-        query = "SELECT count(*) FROM checks CROSS JOIN records USING (run, position) WHERE run = ? AND NOT valid"
-        return connection.execute(query, (run.number,)).fetchone()[0]
-
-
 def _order(connection: sqlite3.Connection, query: Query) -> str:
     """The terms of ORDER BY that come before the position."""
     if query.sort is None:
         return ""
     if query.sort == "doubt":
-        return "checks.run IS NOT NULL, records.sureness,"
+        return f"checked.whole IS 1 OR records.sureness = {SKIPPED}, records.sureness,"
     part, path = query.sort
     connection.create_function("rank_input", 1, lambda cells: _rank(json.loads(cells), path))
     connection.create_function("rank_output", 2, lambda *texts: _rank(_answer(*texts)["output"], path))
@@ -101,10 +116,6 @@ def _answer(checked: str | None, record: str) -> dict[str, Any]:
 
 
 def _holds(needle: str, cells: str, checked: str | None, record: str) -> bool:
-    # Most rows are ruled out unparsed. That is sound only where JSON writes the needle and the row as they are.
-    stored = f"{cells}{checked}{record}"
-    if "\\u" not in stored and json.dumps(needle, ensure_ascii=False)[1:-1] not in f"failed{stored}".casefold():
-        return False
     answer = _answer(checked, record)
     failure = [] if answer["status"] == "valid" else ["failed", answer["status"], answer["error"]]
     return any(needle in text.casefold() for text in _texts([json.loads(cells), answer["output"], failure]))

@@ -1,7 +1,8 @@
 """Reading one stored run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from structgen.errors import InputError
@@ -12,6 +13,7 @@ from structgen.store.database import Database
 # Rows are read in pages, so that the connection is free in between. Large rows make a page shorter.
 _PAGE_ROWS = 512
 _PAGE_BYTES = 1 << 20
+_PROMPT_CHARS = 120
 _RECORDS = (
     "SELECT position, record, cells FROM records JOIN rows USING (run, row) "
     "WHERE run = ? AND position {} ? ORDER BY position"
@@ -28,7 +30,10 @@ class RunInfo(NamedTuple):
     total: int
     done: int
     valid: int
-    checked: int
+    skipped: int
+    prompt: str  # its start
+    base: str | None
+    checked: int  # the rows that have a checked cell
     error: str | None
     rate: float | None
     revision: int
@@ -53,6 +58,10 @@ class RunState(NamedTuple):
     reuses: bool
     has_rows: bool
     stop: bool
+    input: bytes
+    began_in: int
+    base: str | None
+    salt: int | None
 
 
 class Details(TypedDict, total=False):
@@ -65,6 +74,16 @@ class Details(TypedDict, total=False):
     precision: str  # the built-in engine's
     chosen: bool  # whether the user named no model
     embedding_model: str | None
+    order: list[int]  # the rows whose checks would teach most
+    from_class: bool  # whether the schema was a class in a Python program
+    files: list[str]  # its inputs, which no export may replace
+    reads: list[str]  # the columns that its row keys hold, as `column_key` gives them
+    shares: bool  # whether identical rows share their checks
+    redo: list[str] | None
+    kept: dict[str, bool]  # the fields whose cells come from the base, each with whether it has changed
+    carried: list[str]  # what came along from earlier runs, and what stayed behind, in words
+    shown: dict[str, float]  # for each field, how far the user was shown the random order
+    scored: int  # how many runs its sample has scored, this one included
 
 
 def run_infos(database: Database, where: str, *values: Any) -> list[RunInfo]:
@@ -75,8 +94,9 @@ def run_infos(database: Database, where: str, *values: Any) -> list[RunInfo]:
     lapsed = {run_id for (run_id,) in claimed if not Claim(database, run_id).is_taken()}
     with database.read() as connection:
         found = connection.execute(
-            "SELECT id, label, preview, model, created, updated, total, done, valid, "
-            "(SELECT count(*) FROM checks WHERE run = number), error, rate, revision, finished, claimed "
+            "SELECT id, label, preview, model, created, updated, total, done, valid, skipped, prompt, base, "
+            "(SELECT count(DISTINCT position) FROM checks WHERE run = number AND value IS NOT NULL) "
+            "+ (SELECT count(*) FROM row_checks WHERE run = number), error, rate, revision, finished, claimed "
             f"FROM runs WHERE {where} ORDER BY updated DESC",
             values,
         ).fetchall()
@@ -114,6 +134,35 @@ class StoredRun:
         with self.database.write() as connection:
             connection.execute("UPDATE runs SET engine = ?, model = ? WHERE number = ?", (identity, model, self.number))
 
+    def transaction(self) -> AbstractContextManager[object]:
+        """What is read and written within it is one step to every other thread and process."""
+        return self.database.write()
+
+    def set_recipe(self, text: str, prompt: str) -> None:
+        with self.database.write() as connection:
+            connection.execute("INSERT OR REPLACE INTO recipes VALUES (?, ?)", (self.number, text))
+            start = " ".join(prompt[:_PROMPT_CHARS].split())
+            statement = "UPDATE runs SET prompt = ?, bytes = bytes + ? WHERE number = ?"
+            connection.execute(statement, (start, len(text), self.number))
+
+    def inherit(self, base: "StoredRun", pairs: Iterable[tuple[int, int]]) -> None:
+        """Copy the base's valid records. Each pair has a position here and one there."""
+        with self.database.write() as connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO inherited SELECT ?, ?, record FROM records "
+                "WHERE run = ? AND position = ? AND valid",
+                ((self.number, here, base.number, there) for here, there in pairs),
+            )
+            size = "SELECT total(length(record)) FROM inherited WHERE run = number"
+            connection.execute(f"UPDATE runs SET bytes = bytes + ({size}) WHERE number = ?", (self.number,))
+
+    def inherited(self, position: int) -> Record | None:
+        """It has no input."""
+        with self.database.read() as connection:
+            query = "SELECT record FROM inherited WHERE run = ? AND position = ?"
+            found = connection.execute(query, (self.number, position)).fetchone()
+        return found and self.database.decode(found[0])
+
     def recipe_text(self) -> str | None:
         with self.database.read() as connection:
             found = connection.execute("SELECT recipe FROM recipes WHERE run = ?", (self.number,)).fetchone()
@@ -128,6 +177,19 @@ class StoredRun:
     def records(self) -> Iterator[tuple[int, Record]]:
         """The model's answers with their positions, in order."""
         return ((position, self._record(*texts)) for position, *texts in self._paged(_RECORDS.format(">")))
+
+    def records_at(self, positions: Sequence[int]) -> Iterator[tuple[int, Record]]:
+        """As `records`, for those of these rising positions that have one."""
+        for start in range(0, len(positions), _PAGE_ROWS):
+            among = f"IN ({', '.join(str(int(position)) for position in positions[start : start + _PAGE_ROWS])})"
+            for position, *texts in self._paged(_RECORDS.format(f"{among} AND position >")):
+                yield position, self._record(*texts)
+
+    def base(self) -> "StoredRun | None":
+        """None also once it has been deleted."""
+        with self.database.read() as connection:
+            found = connection.execute("SELECT number, id FROM runs WHERE id = ?", (self.state().base,)).fetchone()
+        return found and StoredRun(self.database, *found)
 
     def input_row(self, row: int) -> InputRow:
         with self.database.read() as connection:

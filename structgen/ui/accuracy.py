@@ -5,7 +5,7 @@ from typing import Any
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import percent
 from structgen.run.opened import Run
-from structgen.run.review.grading import Comparison
+from structgen.run.review.comparing import Comparison
 from structgen.ui.cells import as_text
 
 # How many rows the review view offers before it shows the result, where the audit asks for no other number.

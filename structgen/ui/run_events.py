@@ -47,7 +47,7 @@ class RunEvents:
                 form = Form.of(values)
                 if form.run not in ("", question.run):
                     raise InputError("The form holds another job than this run's. Open the run again first.")
-                merged = viewer.open(question).examples(self._editor.examples(form), question.positions)
+                merged = viewer.open(question).examples(self._editor.examples(form))
                 changes = self._editor.place_examples(merged.rows, form) if merged.added or merged.replaced else {}
                 return self._report(kept=merged.note) | {page.reply: Edit(changes).dumps()}
             except Exception as error:

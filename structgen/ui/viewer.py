@@ -15,7 +15,7 @@ from structgen.run.opened import Run
 from structgen.run.service import Service
 from structgen.run.tickets import Ticket
 from structgen.store import RunInfo
-from structgen.store.query import Filter, Query, filled_in, find
+from structgen.store.query import Filter, Query
 from structgen.tables import FORMATS
 from structgen.ui import cells
 from structgen.ui.accuracy import comparison_tables, score_tables, verdict
@@ -134,7 +134,7 @@ class Viewer:
     def _listed(self, question: Question, info: RunInfo) -> Reply:
         if info.checked and info.valid < info.done:
             run = self._service.open(info.id, self._owner(question, info.id))
-            info = info._replace(valid=info.valid + filled_in(run.stored))
+            info = info._replace(valid=info.valid + run.filled_in())
         return info._replace(error=info.error and str(explain(StructgenError(info.error))))._asdict()
 
     def _stop(self, question: Question) -> Reply:
@@ -168,7 +168,7 @@ class Viewer:
             sort="doubt" if question.sort == "doubt" else results.sort_column(question.sort or ""),
             descending=question.descending,
         )
-        positions, page, matches = find(run.stored, query, question.page, PAGE_ROWS)
+        positions, page, matches = run.find(query, question.page, PAGE_ROWS)
         return results.draw(positions) | {"page": page, "first": page * PAGE_ROWS, "matches": matches}
 
     def _next(self, question: Question) -> Reply:
@@ -190,9 +190,8 @@ class Viewer:
 
     def _scores(self, question: Question) -> Reply:
         review = self.open(question)
-        if not question.against:
-            return score_tables(review.scores())
-        return comparison_tables(review.compare(self.open(question, question.against)))
+        comparison = review.comparison() if question.against else None
+        return comparison_tables(comparison) if comparison else score_tables(review.scores())
 
     def _export(self, question: Question) -> Reply:
         run = self.open(question)

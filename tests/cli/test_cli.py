@@ -3,10 +3,12 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import openpyxl
 import pytest
 
+import structgen
 from structgen.cli import main
 from structgen.engines.base import Answer
 from structgen.errors import EngineError, RowError
@@ -193,3 +195,78 @@ def test_invented_rows_say_how_many_are_distinct(serve, capsys):
     serve(lambda request: '{"name": "Ann", "age": 1}')
     assert main(["run", *JOB[2:], "--prompt", "Invent someone.", "--count", "3", "--unique", "name"]) == 1
     assert "1 distinct rows; 2 more could not be had" in capsys.readouterr().err
+
+
+def last_run(store):
+    return structgen.open_run(store.runs()[0].id)
+
+
+def test_repeating_the_command_keeps_the_corrections(serve, store, capsys):
+    serve()
+    main(JOB)
+    first = last_run(store)
+    first.check(first.records()[1], {"age": 9})
+    Path("in.csv").write_text("Name\nNew\n007\n")
+    assert main(JOB) == 0
+    assert [record["output"]["age"] for record in records()] == [3, 9]
+    assert "Your checks of 1 row apply" in capsys.readouterr().err
+
+
+def test_a_base_gives_the_rows_and_the_recipe_and_redo_asks_one_field(serve, store, capsys):
+    serve()
+    main(JOB)
+    requests = serve(lambda request: '{"age": 50}')
+    assert main(["run", "--base", store.runs()[0].id, "--redo", "age", "--prompt", "Age of {{name}}?", *JOB[-2:]]) == 0
+    assert [record["output"] for record in records()] == [{"name": "Ann", "age": 50}, {"name": "007", "age": 50}]
+    assert "name" not in requests[0].grammar.regex
+    assert "Against its base, 2 cells changed." in capsys.readouterr().err
+
+
+def test_an_export_never_replaces_the_runs_input(serve, store, capsys):
+    serve()
+    main(JOB)
+    before = Path("in.csv").read_text()
+    assert main(["runs", "--export", store.runs()[0].id, "-o", "in.csv"]) == 2
+    assert main(["run", "--base", store.runs()[0].id, "-o", "in.csv"]) == 2
+    with Path("in.csv").open() as redirected, mock.patch("sys.stdin", redirected):
+        assert main(["run", "-", *JOB[2:-1], "in.csv"]) == 2
+    assert capsys.readouterr().err.count("also an input") == 3
+    assert Path("in.csv").read_text() == before
+
+
+def test_an_interrupted_fresh_run_says_how_to_go_on(serve, capsys):
+    def reply(request):
+        if asked(request) == "007":
+            raise EngineError("Gone.")
+        return person(request)
+
+    serve(reply)
+    assert main([*JOB, "--fresh"]) == 1
+    assert "Repeat the command without --fresh" in capsys.readouterr().err
+    requests = serve()
+    assert (main(JOB), list(map(asked, requests))) == (0, ["007"])
+
+
+def test_a_preview_saves_the_recipe_too(serve):
+    serve()
+    assert main([*JOB, "--preview", "1", "--save-recipe", "job.toml"]) == 0
+    assert structgen.load_recipe("job.toml").prompt == PROMPT
+
+
+def test_an_empty_row_is_no_failure(serve, capsys):
+    Path("in.csv").write_text("name,town\nAnn,Oslo\n,Lima\n")
+    requests = serve()
+    assert (main(JOB), len(requests)) == (0, 1)
+    assert "1 of 2 rows valid, 1 empty" in capsys.readouterr().err
+
+
+def test_documents_are_read_once_and_joined_with_their_labels(serve, monkeypatch, capsys):
+    Path("docs").mkdir()
+    Path("docs/a.html").write_text("<p>Ann</p>")
+    Path("labels.csv").write_text("file,gold_age\na.html,3\n")
+    command = ["run", "docs", "--labels", "labels.csv", *JOB[2:], "--prompt", "Who is {{text}}?"]
+    serve()
+    assert main(command) == 0
+    assert "Accuracy of age: 100" in capsys.readouterr().err
+    monkeypatch.setattr("subprocess.Popen", None)
+    assert (main(command), records()[0]["input"]["text"]) == (0, "Ann")

@@ -28,18 +28,20 @@ def test_a_model_that_is_always_sure(right):
     assert bool(Doubt(["x"], confidence, calibration).cells({"confidence": {"x": 1.0}})) is not right
 
 
-def test_doubtful_cells_are_few_before_calibration_and_go_by_chance_after():
+def test_doubtful_cells_are_the_unsure_ones_before_calibration_and_go_by_chance_after():
     confidence, _, right = cells(500, 1, [2, 3])
     records = [{"confidence": {"a": a, "b": b}} for a, b in confidence.tolist()]
     before = Doubt(["a", "b"], confidence, None)
     assert (confidence < 0.8).mean() > 0.5
-    assert sum(len(before.cells(record)) for record in records) == 100
+    assert sum(len(before.cells(record)) for record in records) == (confidence < 0.5).sum() > 100
+    sure = np.linspace(0.6, 0.7, 100)[:, None]
+    assert sum(len(Doubt(["a"], sure, None).cells({"confidence": {"a": one}})) for one in sure[:, 0]) == 10
     assert Doubt(["a"], np.array([[0.9], [0.99]]), None).cells({"confidence": {"a": 0.9}}) == []
 
     after = Doubt(["a", "b"], confidence, Calibration(confidence, right))
     doubtful = [after.cells(record) for record in records]
     assert doubtful == [[name for name, chance in after.chances(one).items() if chance < 0.8] for one in records]
-    assert any(doubtful) and not any(after.cells(record | {"checked": True}) for record in records)
+    assert any(doubtful) and not any(after.cells(record | {"checked_fields": ["a", "b"]}) for record in records)
 
 
 def test_the_forecast_removes_half_of_the_errors_unless_told_how_many_rows():

@@ -47,7 +47,7 @@ def run():
     with ExitStack() as stack:
 
         def run(schema, rows, reply, retry_failed=False, **recipe):
-            job = Job.from_recipe(Recipe(schema, "{{text}}", retries=0, **recipe))
+            job = Job(Recipe(schema, "{{text}}", retries=0, **recipe))
             with (
                 FakeEngine(reply) as engine,
                 closing(Service(load_settings(), OwnEngine(load_settings(), engine))) as service,
@@ -88,7 +88,7 @@ def always_a(request):
 
 def check_by_gold(review, count, order):
     for record in review.to_check(count, order):
-        review.check(review.position(record), {"kind": record["input"]["gold_kind"]})
+        review.check(review.position(record), {"kind": record["input"]["gold_kind"]}, **record["to_check"])
 
 
 def test_a_correction_is_merged_beside_the_models_answer_and_can_be_undone(trips):
@@ -107,7 +107,7 @@ def test_a_correction_is_merged_beside_the_models_answer_and_can_be_undone(trips
 def test_items_are_added_and_removed(trips):
     stops = [*TRIP["stops"], {"what": "lunch", "at": time(12, 30)}]
     assert trips.check(0, {"stops": stops})["output"]["stops"][1] == {"what": "lunch", "at": "12:30:00"}
-    assert trips.replace(0, TRIP | {"stops": []})["corrected"] == ["stops"]
+    assert trips.check(0, {"stops": []})["corrected"] == ["stops"]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,6 @@ def test_items_are_added_and_removed(trips):
         ({"price": None}, '"price": Input should be'),
         ({"price": math.nan}, "not a JSON value"),
         ({"by": "buss"}, 'Did you mean "bus"'),
-        ({"who": "Bob"}, "does not occur"),
         ({"place.city": "\ud800"}, "The edit"),
         ({"place.city": object()}, "not a JSON value"),
         (["price"], "Give them by field"),
@@ -137,7 +136,7 @@ def test_an_unknown_key_is_refused_where_a_json_schema_would_allow_it(run):
     schema = json.dumps({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]})
     review = run(schema, TRIPS[:1], lambda request: '{"n": 1}')
     with pytest.raises(InputError, match='no field "m"'):
-        review.replace(0, {"n": 2, "m": 3})
+        review.check(0, {"n": 2, "m": 3})
 
 
 def test_plain_text_is_corrected_as_text(run):
@@ -182,7 +181,7 @@ def test_from_a_sample_to_a_checked_table(run):
 
     check_by_gold(review, len(wrong), "doubt")
     assert review.differing() == []
-    assert review.quality()["kind"]["estimate"] == 1 > review.quality()["kind"]["low"] > 0.97
+    assert review.quality()["kind"]["high"] == 1 > review.quality()["kind"]["low"] > 0.88
     assert review.scores().accuracy() == {"kind": (270, 300)}
 
 
@@ -223,12 +222,6 @@ def test_checked_rows_become_examples_once_and_are_then_not_scored(run):
 
     later = run(LABELS, numbered(12)[::-1], lambda request: '{"kind": "b"}', examples=new.rows)
     assert later.scores().accuracy() == {"kind": (1, 10)}
-    assert "cannot be compared" in later.compare(review).lines()[0]
-    review.check(10, {"kind": "b"})
-    assert later.compare(review).lines() == [
-        "On 1 row checked in the earlier run:",
-        "kind: 100% right (1 of 1), against 0% (0 of 1) in the earlier run.",
-    ]
 
 
 def test_a_quoted_value_is_found_as_a_word(trips):

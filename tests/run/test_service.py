@@ -194,3 +194,13 @@ def test_an_unfinished_run_resumes_in_the_precision_that_it_began_with(monkeypat
     for _ in range(2):
         structgen.generate(NAMES, SAMPLED, store=True)
     assert [(one.precision, len(one.requests) == 30) for one in opened[1:]] == [("float32", False), ("int8", True)]
+
+
+def test_the_page_retries_only_failed_rows_and_with_a_new_limit(store):
+    do(stop_after=9, reply=lambda request: "{" if asked(request) == "name 7" else person(request))
+    (before,) = store.runs()
+    with server(engine := FakeEngine(person)) as service:
+        ticket = ended(service.resume(before.id, "", retry_failed=True, max_new_tokens=999))
+    assert [(asked(one), one.sampling.max_new_tokens) for one in engine.requests] == [("name 7", 999)]
+    assert ticket.progress == ("Retried 1 of 1 failed rows", 1)
+    assert [(info.done, info.valid, info.finished) for info in store.runs()] == [(before.done, before.done, False)]

@@ -12,7 +12,7 @@ from structgen.recipe import Recipe
 from structgen.run.host import OwnEngine
 from structgen.run.service import Options, Service
 from structgen.settings import load_settings
-from structgen.store.query import Column, Query, filled_in, find
+from structgen.store.query import Column, Query
 from structgen.tables import as_table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import asked
@@ -40,7 +40,7 @@ def run():
 
 
 def positions(run, **query):
-    return find(run.stored, Query(**query), 0, 100).positions
+    return run.find(Query(**query), 0, 100).positions
 
 
 @pytest.mark.parametrize(
@@ -76,8 +76,8 @@ def test_a_checked_row_is_found_as_it_was_corrected(run):
     assert positions(run, sort=COUNT) == [3, 0, 1, 4, 2]
     assert positions(run, sort="doubt")[:2] == [2, 4]
     assert (1 in positions(run, search="77"), positions(run, search="failed")) == (True, [])
-    assert filled_in(run.stored) == 1
+    assert run.filled_in() == 1
 
 
 def test_a_page_past_the_end_gives_the_last(run):
-    assert find(run.stored, Query(), 7, 2) == ([4], 2, 5)
+    assert run.find(Query(), 7, 2) == ([4], 2, 5)

@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,18 +20,53 @@ def long_names(mark, count):
     return [f"{mark}{number}" + "x" * 10_000 for number in range(count)]
 
 
-def test_the_size_limit_evicts_finished_runs_only(store):
+@pytest.fixture
+def shared(monkeypatch):
+    monkeypatch.setenv("STRUCTGEN_HOST", "0.0.0.0")
+
+
+@pytest.mark.parametrize("owner", ["", "a visitor of the page on this machine"])
+def test_on_the_users_own_machine_nothing_is_deleted_for_room(store, owner):
     limits = Limits(max_store_mb=1)
-    do(stop_after=2, label="unfinished", limits=limits)
+    for label in "ab":
+        do(names=long_names(label, 12), label=label, limits=limits, owner=owner)
+    with pytest.raises(StorageError, match=f"structgen runs --delete .*{store.runs(owner)[0].id}"):
+        do(names=long_names("c", 60), label="c", limits=limits, owner=owner)
+    assert [(info.label, info.done) for info in store.runs(owner)][1:] == [("b", 12), ("a", 12)]
+
+
+def test_a_shared_server_evicts_only_visitors_finished_runs(store, shared):
+    limits = Limits(max_store_mb=1)
+    do(label="operator", limits=limits)
+    do(stop_after=2, label="unfinished", limits=limits, owner="ann")
     for label in "abc":
-        do(names=long_names(label, 12), label=label, limits=limits)
-    assert {info.label for info in store.runs()} == {"unfinished", "b", "c"}
-    with pytest.raises(StorageError, match="STRUCTGEN_MAX_STORE_MB"):
-        do(names=long_names("d", 60), label="d", limits=limits)
-    assert {info.label: info.done > 0 for info in store.runs()} == {"unfinished": True, "d": True}
+        do(names=long_names(label, 10), label=label, limits=limits, owner="ann")
+    assert {info.label for info in store.runs(None)} == {"operator", "unfinished", "b", "c"}
 
 
-def test_a_visitor_evicts_only_their_own_runs(store):
+def test_a_deleted_runs_text_leaves_the_files_at_once(store, home):
+    do(names=["kept"])
+    store.runs()  # Another connection keeps the log.
+    do(names=[f"secret {number}" for number in range(500)])
+    result = structgen.open_run(store.runs()[0].id)
+    result.check(result.records()[0], {"name": "secret, corrected"})
+    store.delete(result.run_id)
+    stored = b"".join(file.read_bytes() for file in home.glob("runs.sqlite*"))
+    assert b"kept" in stored
+    assert b"secret" not in stored
+
+
+def test_a_store_on_a_network_disk_shares_no_memory(home, monkeypatch):
+    mounts = [
+        SimpleNamespace(mountpoint=path, fstype=kind, opts="") for path, kind in (("/", "ext4"), (str(home), "nfs4"))
+    ]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
+    do()
+    with closing(sqlite3.connect(home / "runs.sqlite")) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+
+
+def test_a_visitor_evicts_only_their_own_runs(store, shared):
     limits = Limits(max_store_mb=3, max_visitor_mb=1)
     do(owner="ann", label="ann", limits=limits)
     for label in "abcdefghij":
@@ -49,7 +85,7 @@ def test_an_input_row_is_stored_once_and_bounded_with_its_samples(home):
         structgen.generate(rows, SAMPLED, samples=50, engine=engine, store=True)
     assert sum(file.stat().st_size for file in home.glob("runs.sqlite*")) < 3_000_000
     with pytest.raises(LimitError, match="rows times samples"):
-        Job.from_recipe(replace(SAMPLED, samples=50), Limits(max_run_mb=25)).check(as_table(rows))
+        Job(replace(SAMPLED, samples=50), limits=Limits(max_run_mb=25)).check(as_table(rows))
 
 
 @pytest.mark.parametrize("damage", [slice(0, 100), slice(4096, None)])
@@ -75,18 +111,18 @@ def test_format_2_opens_whole_and_resumes(store, home):
     assert [one.age for one in structgen.open_run(info.id).objects()] == [3, 40, 4]
 
 
-def test_a_run_with_checks_is_never_evicted(store):
+def test_a_run_with_checks_is_never_evicted(store, shared):
     limits = Limits(max_store_mb=1)
-    do(label="checked", limits=limits)
-    result = structgen.open_run(store.runs()[0].id)
+    do(label="checked", limits=limits, owner="ann")
+    result = structgen.open_run(store.runs("ann")[0].id)
     result.check(result.records()[0], {})
     for label in "abcd":
-        do(names=long_names(label, 12), label=label, limits=limits)
-    assert {info.label for info in store.runs()} == {"checked", "c", "d"}
+        do(names=long_names(label, 10), label=label, limits=limits, owner="ann")
+    assert {info.label for info in store.runs("ann")} == {"checked", "c", "d"}
 
 
 def test_a_newer_format_is_refused(store, home):
     with closing(sqlite3.connect(home / "runs.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 4")
     with pytest.raises(StorageError, match="newer structgen"):
         store.runs()

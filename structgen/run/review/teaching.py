@@ -52,7 +52,7 @@ def _outcome(added: int, replaced: int, offered: int) -> str:
         return f"Replaced {counted(replaced, 'example')}."
     if offered:
         return f"Nothing changed: {'this row is an example' if offered == 1 else 'these rows are examples'} already."
-    return "There is no row to make an example of. Check some rows first."
+    return "There is no row to make an example of. Check some by doubt or by hand: the sample is kept for scoring."
 
 
 def _is_record(example: Row) -> bool:
