@@ -27,14 +27,13 @@ class Scores:
         self,
         fields: Sequence[OutputField],
         is_example: Callable[[Row], bool] | None = None,
-        columns: Sequence[str] = (),
         gold: Gold | None = None,
     ) -> None:
         """Without `gold`, each row's gold cells are read with no knowledge of the other rows."""
         self._fields = {field.name: field for field in fields}
         self._is_example = is_example
-        self._columns = tuple(columns) if gold is None else None
-        self._gold = Gold(columns, fields) if gold is None else gold
+        self._columns: tuple[str, ...] | None = () if gold is None else None
+        self._gold = Gold((), fields) if gold is None else gold
         self._right: Counter[str] = Counter()
         self._total: Counter[str] = Counter()
         self._levels: dict[int, list[int]] = {}  # level -> [wrong cells, right cells]

@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import IO
+from typing import IO, Any
 
+from structgen.job import Job
+from structgen.quality.counts import can_count
 from structgen.recipe import Recipe
 from structgen.records import Record
 from structgen.run.opened import Run
-from structgen.sampling import DEFAULTS
 from structgen.tables import Layout, write_records
 
 
@@ -31,20 +32,21 @@ def save(
     def doubtful(record: Record) -> list[str]:
         return doubt().cells(record)
 
-    return write_records(run.records(), target, layout(run, explode), lambda: about(run), doubtful, exact, format, bom)
+    def counts() -> list[list[Any]]:
+        return [row for field in run.fields if can_count(field) for row in run.counts(field.name).rows()]
 
-
-def layout(run: Run, explode: str | None = None) -> Layout:
-    read = run.job.inputs.names if run.job else ()
-    return Layout(run.columns, run.fields, run.types, explode, run.stored.info().checked > 0, read, run.records())
+    checked = run.stored.info().checked > 0
+    layout = Layout(run.columns, run.fields, run.types, explode, checked, run.reads, run.records())
+    return write_records(run.records(), target, layout, lambda: about(run), doubtful, exact, format, bom, counts)
 
 
 def about(run: Run) -> list[tuple[str, str]]:
     """The workbook's sheet `About`: a label and a text on each line."""
-    info = run.stored.info()
+    info, comparison = run.stored.info(), run.comparison()
     lines = [
         *_section("Accuracy", run.statement()),
         *_section("The model's own answers, against the gold columns", run.scores().lines()),
+        *_section("Beside the earlier run", comparison.lines() if comparison else []),
         ("Rows", f"{info.done:,} of {info.total:,} finished, and {info.valid:,} valid as the model gave them"),
         ("Model", info.model or "Not recorded"),
         *_section("Notes", run.notes),
@@ -57,18 +59,22 @@ def about(run: Run) -> list[tuple[str, str]]:
             *_section("System prompt", [recipe.system] if recipe.system else []),
             ("Prompt", recipe.prompt),
             ("Schema", recipe.schema or "None: the answers are plain text"),
-            *_section("Settings", _settings(recipe)),
+            *_section("Settings", _settings(recipe, run.job)),
         ]
     return [*lines, ("Doubt", run.doubt().legend)]
 
 
-def _settings(recipe: Recipe) -> list[str]:
+def _settings(recipe: Recipe, job: Job | None) -> list[str]:
     """Defaults are written out, since the sheet's reader cannot know them."""
-    per_row = isinstance(recipe.sampling, list)
+    if isinstance(recipe.sampling, list):
+        sampling: dict[str, Any] = {"sampling": "given for each row"}
+    else:
+        sampling = job.sampling.entries[0].as_dict() if job else recipe.sampling
     settings = {
-        **({"sampling": "given for each row"} if per_row else DEFAULTS | recipe.sampling),
+        **sampling,
         "examples": len(recipe.examples),
         **{name: getattr(recipe, name) for name in ("chat", "samples", "retries", "count", "unique", "nearest")},
+        **{name: f"a list for {', '.join(value)}" if name == "choices" else value for name, value in recipe.methods()},
     }
     return [
         f"{name}: {json.dumps(value, ensure_ascii=False)}"
