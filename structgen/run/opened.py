@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from structgen.errors import InputError
 from structgen.job import Job
 from structgen.job.date_order import DateOrder
@@ -29,6 +27,7 @@ from structgen.run.review.fields import fields_of, stored_field
 from structgen.run.review.figures import Answers, Figures
 from structgen.run.review.grading import Grading
 from structgen.run.review.layer import Layer
+from structgen.run.review.picking import first_check, next_rows
 from structgen.run.review.spans import Span, quoted_spans
 from structgen.run.review.teaching import NewExamples, add_examples
 from structgen.run.upgrade import upgrade
@@ -61,20 +60,19 @@ class Run:
         if state.began_in < 3 and state.salt is None:
             upgrade(stored, self.job, self.columns, self.fields)
             self._details = stored.details()
-            del self.job, self.recipe
+            for outdated in ("job", "recipe"):
+                vars(self).pop(outdated, None)
 
     @cached_property
     def recipe(self) -> Recipe | None:
         """None for a command's run from store version 1, which kept no recipe."""
-        if self._job:
-            return self._job.recipe
         text = self.stored.recipe_text()
-        return None if text is None else parse_recipe(text)
+        return parse_recipe(text) if text else self._job.recipe if self._job else None
 
     @cached_property
     def job(self) -> Job | None:
         """None also where today's checks or limits refuse the recipe. The run's rows can still be read."""
-        if self.recipe and self._job is None:
+        if self._job is None and self.recipe:
             with suppress(InputError):
                 return Job(self.recipe, limits=self._limits)
         return self._job
@@ -163,13 +161,7 @@ class Run:
         _check_count(count)
         names = self._names(fields)
         with self._lock:
-            figures, answers = self._figures(), self._current_answers()
-            queue = figures.unchecked(answers.orders.at_random if order == "random" else self._by_doubt(), names)
-            if self._details.get("shares"):  # One check covers identical rows.
-                queue = queue[np.sort(np.unique(answers.keys[queue], return_index=True)[1])]
-            positions = queue[:count].tolist()
-            if positions and order == "random":
-                self._show(names, float(answers.orders.ranks[positions[-1]]))
+            positions = next_rows(self.stored, self._figures(), count, order == "random", names)
         records = [self._layer.merged(position, self._answer(position)) for position in positions]
         for record in records:
             unchecked = [name for name in names if name not in record.get("checked_fields", ())]
@@ -209,7 +201,9 @@ class Run:
                     value, name = field.pick(output), field.name
                     is_new = name not in before and (name in confirmed or failed)
                     if is_new or name in named or (not failed and differs(field.pick(record["output"]), value, field)):
-                        earlier = before.get(name) or self._first_check(position, name, picked_by, answers)
+                        earlier = before.get(name) or first_check(
+                            self.stored, answers, layer.reached(name), position, name, picked_by
+                        )
                         self._put(earlier._replace(text=json.dumps(value)))
             return self._fresh().merged(position, answer)
 
@@ -227,14 +221,7 @@ class Run:
     def taught(self) -> list[tuple[InputRow, dict[str, Any]]]:
         """The rows whose checks may teach, the oldest first, each with its checked values. The sample never does."""
         with self._lock:
-            checks = [check for row in self._fresh().checks.values() for check in row.values()]
-        sampled = {check.position for check in checks if check.picked_by == "sample"}
-        rows: dict[int, dict[str, Any]] = {}
-        stamps = set()
-        for check in sorted(checks, key=lambda check: (check.stamp, check.position)):
-            if check.position not in sampled and check.stamp not in stamps:  # Identical rows teach once.
-                stamps.add(check.stamp)
-                rows.setdefault(check.position, {})[check.field] = check.value
+            rows = self._fresh().teaching()
         return [(self.stored.input_row(position // self.samples), values) for position, values in rows.items()]
 
     def examples(self, existing: Sequence[Row] = ()) -> NewExamples:
@@ -357,29 +344,6 @@ class Run:
             if self._compared is None or self._compared[0] != counts:
                 self._compared = (counts, BesideBase(self.stored, self.fields, base, Run(base, self._limits).fields))
             return self._compared[1]
-
-    def _by_doubt(self) -> Any:
-        """Failed rows, then those whose checks would teach most, then the others by their confidence."""
-        orders = self._current_answers().orders
-        teaching = np.array(self.stored.details().get("order", []), np.intp) * self.samples
-        failed = orders.by_doubt[: len(orders.by_doubt) - len(orders.valid_by_doubt)]
-        others = orders.valid_by_doubt[~np.isin(orders.valid_by_doubt, teaching)]
-        return np.concatenate((failed, teaching[orders.valid[teaching]], others))
-
-    def _show(self, names: Sequence[str], rank: float) -> None:
-        with self.stored.transaction():
-            shown = self.stored.details().get("shown", {})
-            self.stored.add_details(shown=shown | {name: max(shown.get(name, 0), rank) for name in names})
-
-    def _first_check(self, position: int, name: str, picked_by: Picker, answers: Answers) -> Check:
-        """A row that the user was shown as part of the sample belongs to it, however they then come to check it.
-        Else fixing the wrong ones in the table would take them out of the sample."""
-        twins = answers.keys == answers.keys[position] if self._details.get("shares") else position
-        rank, reached = float(np.min(answers.orders.ranks[twins])), self._layer.reached(name)
-        shown = max(reached, self.stored.details().get("shown", {}).get(name, 0))
-        if answers.orders.valid[position] and rank <= (reached if picked_by == "doubt" else shown):
-            return Check(position, name, None, "sample", rank)
-        return Check(position, name, None, "doubt" if picked_by == "doubt" else "user", shown)
 
     def _put(self, check: Check) -> None:
         Checks(self.stored).put(check, shared=self._details.get("shares", False))

@@ -1,26 +1,21 @@
 """The owner of every run. The page, the client API, the command line, Python and Triton only translate to it."""
 
-import hashlib
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from itertools import islice
-from typing import NamedTuple
 
 from structgen.engines.base import Engine, Progress
 from structgen.engines.local.choice import LARGE_MODEL, SMALL_MODEL
 from structgen.errors import InputError, StructgenError, blame
 from structgen.job import Job
-from structgen.job.keys import read_columns, row_keys, shares_checks
 from structgen.job.options import named_fields
-from structgen.prompt.template import cell_text
-from structgen.records import Origin, digest
+from structgen.records import Origin
 from structgen.run.carry import carry_over, continuation, kept_cells
 from structgen.run.host import Began, EngineHost, OwnEngine, log_progress
 from structgen.run.opened import Run
-from structgen.run.review.matching import key_columns
+from structgen.run.storing import Options, new_run, store_inputs
 from structgen.run.tickets import Queue, Ticket
 from structgen.run.upgrade import as_it_began
 from structgen.run.work import StoppedElsewhere, Work
@@ -28,20 +23,10 @@ from structgen.settings import Settings
 from structgen.store import Journal, NewRun, RunBusy, RunInfo, Store, StoredJournal, StoredRun
 from structgen.tables import Table
 
+__all__ = ["Options", "Service"]
+
 _KEPT_TICKETS = 256
-_PREVIEW_ROWS, _PREVIEW_CHARS = 3, 80
 log = logging.getLogger(__name__)
-
-
-class Options(NamedTuple):
-    owner: str = ""  # the operator, or a visitor
-    label: str = ""
-    store: bool = True
-    fresh: bool = False  # use no stored row
-    retry_failed: bool = False  # keep the last run's valid rows, and ask again for the others
-    base: str | None = None  # the id of the run to continue
-    redo: Sequence[str] | None = None  # the fields to ask again, if all of the base's others are to be kept
-    files: Sequence[str] = ()  # the inputs, as `input_files` gives them
 
 
 class Service:
@@ -77,14 +62,12 @@ class Service:
             table = job.prepare(table)
             count = 0 if table.one_shot else job.check(table)
             self._tell([text for _, text in job.notes(table)])
-            if not options.store:
-                with self._working(job, table, self._host.wait(cancel), None, cancel, progress) as work:
-                    yield work
-                return
-            new = _new_run(job, table, count, options)
-            job, new = self._as_it_began(job, new, options)
-            engine, journal = self._begin(new, options, cancel)
-            with self._working(job, table, engine, journal, cancel, progress, options) as work:
+            if options.store:
+                job, new = self._as_it_began(job, new_run(job, table, count, options), options)
+                engine, journal = self._begin(new, options, cancel)
+            else:
+                engine, journal = self._host.wait(cancel), None
+            with self._working(job, table, options, engine, journal, cancel, progress) as work:
                 yield work
 
     def continuation(
@@ -203,8 +186,9 @@ class Service:
                     "Open it to download its rows, or generate it again."
                 )
             journal = self._claim(stored, engine, cancel, retry_failed, only_failed=retry_failed) if engine else None
-            asking = job.amended(sampling={"max_new_tokens": max_new_tokens}) if max_new_tokens else job
-            with self._working(asking, opened.table(), engine, journal, cancel, ticket.report, stored_job=job) as work:
+            with self._working(
+                job, opened.table(), Options(), engine, journal, cancel, ticket.report, max_new_tokens
+            ) as work:
                 yield work
 
     def _claim(
@@ -212,8 +196,6 @@ class Service:
     ) -> StoredJournal:
         # A run from store version 1 takes the fuller identity of today.
         stored.set_engine(engine.identity, engine.model)
-        for old in self._store.with_row_checks():  # Opening a run upgrades it, and this one may get its checks.
-            Run(old, self._settings.limits)
         waiting = False
         while True:
             try:
@@ -231,22 +213,21 @@ class Service:
         self,
         job: Job,
         table: Table,
+        options: Options,
         engine: Engine | None,
         stored: StoredJournal | None,
         cancel: threading.Event,
         progress: Progress,
-        options: Options | None = None,
-        stored_job: Job | None = None,
+        max_new_tokens: int | None = None,
     ) -> Iterator[Work]:
         delivered, failure, journal = False, None, stored or Journal()
         try:
-            work = Work(job, table, engine, journal, cancel)
+            asking = job.amended(sampling={"max_new_tokens": max_new_tokens}) if max_new_tokens else job
             if stored and engine:
-                self._describe(stored, stored_job or job, table, engine, options or Options())
-                carry_over(stored.run, stored_job or job, stored.run.base())
-                self._tell(journal.details()["carried"])
-                taught = Run(stored.run, self._settings.limits, job).taught
-                work = Work(job, table, engine, journal, cancel, kept_cells(stored.run, job), taught)
+                run = self._set_up(stored, job, table, options, engine)
+                work = Work(asking, table, engine, stored, cancel, kept_cells(stored.run, job), run.taught)
+            else:
+                work = Work(asking, table, engine, journal, cancel)
             with closing(work):
                 work.prepare(self._settings, progress)
                 self._tell(work.notes)
@@ -258,32 +239,23 @@ class Service:
         finally:
             journal.close(delivered, failure)
 
+    def _set_up(self, journal: StoredJournal, job: Job, table: Table, options: Options, engine: Engine) -> Run:
+        stored = journal.run
+        if stored.state().began_in < 3:
+            Run(stored, self._settings.limits, job)  # Opening a run upgrades it.
+        if "precision" not in stored.details():
+            stored.add_details(precision=engine.precision, chosen=self._settings.model is None)
+        store_inputs(journal, job, table, options)
+        for old in self._store.with_row_checks():  # This run may get their checks.
+            Run(old, self._settings.limits)
+        carry_over(stored, job, stored.base())
+        self._tell(stored.details()["carried"])
+        return Run(stored, self._settings.limits, job)
+
     def _tell(self, notes: list[str]) -> None:
         """A server shows its notes on the page, and keeps its visitors' text out of its log."""
         for note in () if self._shared else notes:
             log.warning("%s", note)
-
-    def _describe(self, journal: StoredJournal, job: Job, table: Table, engine: Engine, options: Options) -> None:
-        """Keep all that is needed to read, export and resume the run without its input file."""
-        run = journal.run
-        if run.state().began_in < 3:
-            Run(run, self._settings.limits, job)
-        if "fields" not in run.details():
-            run.add_details(
-                columns=table.columns,
-                types=table.types,
-                fields=job.fields,
-                precision=engine.precision,
-                chosen=self._settings.model is None,
-                from_class=job.from_class,
-                redo=None if options.redo is None else list(options.redo),
-            )
-        run.add_details(files=list(dict.fromkeys([*run.details().get("files", ()), *options.files])))
-        if not run.state().has_rows:
-            columns, reads, shares = key_columns(job, table.columns), read_columns(job), shares_checks(job)
-            run.add_details(reads=reads, shares=shares)
-            run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
-            journal.add_rows(table.input_rows(), row_keys({name: columns.get(name, name) for name in reads}, shares))
 
     def _in_background(
         self, owner: str, start: Callable[[Ticket], AbstractContextManager[Work]], retry: bool = False
@@ -307,14 +279,6 @@ class Service:
         return ticket
 
 
-def _new_run(job: Job, table: Table, count: int, options: Options) -> NewRun:
-    rows = _digest(table)
-    asked = job.fingerprint if options.base is None else digest(job.fingerprint, options.base, options.redo)
-    label = options.label.encode(errors="replace").decode()  # A file's name need not be text.
-    size = (job.samples, count * job.samples)
-    return NewRun(options.owner, asked, rows, label, _preview(job, table), *size, not options.fresh, base=options.base)
-
-
 def _identities(engine: Engine) -> list[str]:
     return [engine.identity, engine.identity_v1]
 
@@ -323,18 +287,3 @@ def _began(stored: StoredRun) -> Began | None:
     details, model = stored.details(), stored.state().model
     chosen = details.get("chosen", model in (SMALL_MODEL, LARGE_MODEL))
     return Began(model, details["precision"], chosen) if details.get("precision") else None
-
-
-def _digest(table: Table) -> bytes:
-    rows = hashlib.blake2b(digest_size=16)
-    for row in table.input_rows():
-        rows.update(ascii(row[:3] if row.shown or row.fault else row.cells).encode())
-    return rows.digest()
-
-
-def _preview(job: Job, table: Table) -> str:
-    """The first cell that the prompt uses, from each of the first rows."""
-    rows = islice(table.input_rows(), _PREVIEW_ROWS)
-    texts = (cell_text(next(iter((job.cells(row) or row.cells).values()), None))[:_PREVIEW_CHARS] for row in rows)
-    text = " ".join(", ".join(texts).split())
-    return text if len(text) <= _PREVIEW_CHARS else text[: _PREVIEW_CHARS - 1] + "…"

@@ -40,28 +40,28 @@ class Figures:
     """Each is worked out when it is first asked for."""
 
     def __init__(self, answers: Answers, cells: Cells, scored: int) -> None:
-        self._answers, self.orders, self._scored = answers, answers.orders, scored
+        self.answers, self.orders, self._scored = answers, answers.orders, scored
         # A check that was made after the answers were read may be of a row that they lack.
         has_answer = ~np.isnan(self.orders.sureness[cells.positions])
         self.cells = Cells._make(part[has_answer] for part in cells)
 
     def unchecked(self, order: Positions, names: Sequence[str]) -> Positions:
         """Those that have an unchecked cell in one of these fields."""
-        columns = list(map(self._answers.names.index, names))
+        columns = list(map(self.answers.names.index, names))
         return order[~self._is_checked[order][:, columns].all(1)]
 
     @cached_property
     def audit(self) -> Audit:
-        return Audit(self._answers.names, self.orders, self.cells, self._scored)
+        return Audit(self.answers.names, self.orders, self.cells, self._scored)
 
     @cached_property
     def doubt(self) -> Doubt:
-        return Doubt(self._answers.names, self._answers.typical, self._calibration)
+        return Doubt(self.answers.names, self.answers.typical, self._calibration)
 
     def forecast(self, rows: int | None) -> Forecast | None:
         if self._calibration is None:
             return None
-        answers, audit = self._answers, self.audit
+        answers, audit = self.answers, self.audit
         chances = self._calibration.chances(answers.typical)
         chances = np.where(np.isnan(chances), self._calibration.shares_right, chances)
         errors = np.full(len(self.orders.valid), float(len(answers.names)))  # A failed row is wrong in every field.
@@ -75,7 +75,7 @@ class Figures:
 
     @cached_property
     def _is_checked(self) -> NDArray[np.bool_]:
-        checked = np.zeros((len(self.orders.valid), len(self._answers.names)), bool)
+        checked = np.zeros((len(self.orders.valid), len(self.answers.names)), bool)
         checked[self.cells.positions] = ~np.isnan(self.cells.left_at)
         return checked
 
@@ -84,7 +84,7 @@ class Figures:
         """It learns from the sample and from the least sure rows, but not from those picked for being wrong."""
         if not self.audit.fields:
             return None
-        answers, order = self._answers, self.orders.valid_by_doubt
+        answers, order = self.answers, self.orders.valid_by_doubt
         fair, wrong = np.zeros_like(self._is_checked), np.zeros_like(self._is_checked)
         wrong[self.cells.positions] = self.cells.wrong
         for column, share in enumerate(self.audit.shares.values()):

@@ -52,6 +52,15 @@ class Layer:
         """The rank up to which this field's sample has been checked."""
         return self._reached.get(name, 0.0)
 
+    def teaching(self) -> dict[int, dict[str, Any]]:
+        """The values of the rows outside the sample, the oldest first. Identical rows count once."""
+        rows = (row.values() for row in self.checks.values() if all(one.picked_by != "sample" for one in row.values()))
+        by_stamp = {check.stamp: check for row in rows for check in row}
+        values: dict[int, dict[str, Any]] = {}
+        for _, check in sorted(by_stamp.items()):
+            values.setdefault(check.position, {})[check.field] = check.value
+        return values
+
     def merged(self, position: int, answer: Record) -> Record:
         if not (checks := self.checks.get(position)):
             return answer
