@@ -1,4 +1,4 @@
-"""Learning from many solved rows, beside a vote of the nearest row and a plain regression on the same embeddings.
+"""Learning from many solved rows, beside a vote of the nearest row and a plain regression on MiniLM's embeddings.
 
     python -m benchmarks.examples FOLDER intents|restaurants|growth
 
@@ -7,6 +7,7 @@ chosen on the first half of each table, so figures come from the second. Times i
 """
 
 import argparse
+import os
 import random
 import resource
 import time
@@ -18,12 +19,12 @@ from typing import Any, Literal
 import psutil
 import torch
 from pydantic import BaseModel, create_model
-from structgen.prompt.classifier import Classifier
-from structgen.prompt.embedding import load_embedder
 
 import structgen
+from benchmarks.regression import Regression
 from benchmarks.workloads import GREEDY, WORKLOADS, hardware, marks, read_rows
-from structgen.settings import DEFAULT_EMBEDDING_MODEL
+from structgen.learning.default_model import QUICK
+from structgen.learning.embedding import load_embedder
 
 Rows = list[dict[str, str]]
 
@@ -36,13 +37,13 @@ def report(label: str, cells: list[tuple[bool, float]], rate: float | None = Non
 
 
 def baselines(rows: Rows, solved: Rows, columns: list[str]) -> None:
-    embedder = load_embedder(DEFAULT_EMBEDDING_MODEL, lambda *_: None)
+    embedder = load_embedder(QUICK, lambda *_: None)
     known, new = (embedder.embed([row["text"] for row in some]).float() for some in (solved, rows))
     similarities, nearest = (new @ known.T).max(dim=1)
     vote, regression = [], []
     for column in columns:
         labels = sorted({row[column] for row in solved})
-        classifier = Classifier(known, torch.tensor([labels.index(row[column]) for row in solved]), len(labels))
+        classifier = Regression(known, torch.tensor([labels.index(row[column]) for row in solved]), len(labels))
         chances, guesses = classifier.probabilities(new).max(dim=1)
         for place, row in enumerate(rows):
             vote.append((solved[nearest[place]][column] == row[column], float(similarities[place])))
@@ -71,9 +72,10 @@ def prepare(folder: Path, count: int) -> tuple[float, float]:
     """Seconds, and peak MB beyond the loaded embedding model, to learn from `count` distinct short rows."""
     from benchmarks.overhead import Instant
 
+    os.environ["STRUCTGEN_EMBEDDING_MODEL"] = QUICK  # Else the model would change with the size.
     solved, chance = read_rows(folder / "intents-solved.csv"), random.Random(0)
     short = [row for row in solved if len(row["text"]) < 45]
-    load_embedder(DEFAULT_EMBEDDING_MODEL, lambda *_: None).embed(["warm"] * 64)
+    load_embedder(QUICK, lambda *_: None).embed(["warm"] * 64)
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     examples = [(row := chance.choice(short)) | {"text": f"{row['text']} {number}"} for number in range(count)]
     prompt = WORKLOADS["banking"].prompt

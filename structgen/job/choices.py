@@ -48,13 +48,16 @@ class Entries:
     def key(self) -> bytes:
         return digest(self.rows)
 
-    def find(self, text: str) -> str | None:
-        """The value that a text spells in any case, or that alone has it as another name."""
+    def spelling(self, field: str, text: str) -> str:
+        """The value that a text spells in any case, or that alone has it as another name. Raises ValueError."""
         if text in self.names:
             return text
         found = self._by_name.get(column_key(text), [])
         found = [value for value in found if column_key(value) == column_key(text)] or found
-        return found[0] if len(found) == 1 else None
+        if len(found) != 1:
+            hint = "".join(f' Did you mean "{value}"?' for value, _ in self.matching(text, 1))
+            raise ValueError(f'"{field}": "{text:.60}" is not one of its {len(self):,} choices.{hint}')
+        return found[0]
 
     def matching(self, text: str, count: int) -> list[tuple[str, str]]:
         """The values with a name that holds every typed word, each with that name. The closest come first."""
@@ -140,13 +143,9 @@ def as_listed(text: str, model: type[BaseModel], lists: Mapping[OutputField, Ent
     except ValueError:
         return text  # Validation says what is wrong with it.
     for field, entries in lists.items():
-        path = answer_path(model, field.path)
+        path = tuple(map(str, answer_path(model, field.path)))
         if isinstance(value := field._replace(path=path).pick(answer), str) and value not in entries.names:
-            if (found := entries.find(value)) is None:
-                near = entries.matching(value, 1)
-                hint = f' Did you mean "{near[0][0]}"?' if near else ""
-                raise ValueError(f'"{field.name}": "{value:.60}" is not one of its {len(entries):,} choices.{hint}')
-            answer = put(answer, path, found)
+            answer = put(answer, path, entries.spelling(field.name, value))
             text = json.dumps(answer, ensure_ascii=False)
     return text
 

@@ -1,7 +1,7 @@
 """Solved rows, checked against the schema and written as the model should write them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from structgen.job.answers import AnswerSchema, Invalid
 from structgen.job.inputs import Inputs
 from structgen.job.options import whole_number
 from structgen.job.partial import valid_part
+from structgen.quality.outputs import readings
 from structgen.quality.solved import solved_rows
 from structgen.recipe import Recipe
 from structgen.records import InputRow, Row
@@ -62,6 +63,15 @@ class Examples:
     def holds(self, cells: Mapping[str, str]) -> bool:
         return row_text(cells) in self._texts
 
+    def from_check(self, row: InputRow, values: dict[str, Any]) -> Example:
+        """The values were validated when they were checked."""
+        return self._example(row, self._inputs.cells(row), readings(values, self._schema.fields)[-1], values)
+
+    def _example(self, row: InputRow, cells: dict[str, str], output: Any, names: Iterable[str]) -> Example:
+        values = {name: self._schema.by_name[name].pick(output) for name in names}
+        prompt = "".join(self._inputs.template.fill(cells))
+        return Example(row_text(cells), prompt, self._schema.written(output), row, output, values)
+
     @cached_property
     def _texts(self) -> set[str]:
         return {example.text for example in self.solved}
@@ -79,13 +89,22 @@ class Examples:
                 cells = inputs.cells(row)
                 # A run's record was validated or checked, and a check overrules a Quote.
                 is_checked = is_record(self.rows[number - 1]) or LABELLED in row.cells
-                output = valid_part(schema, labels, None if is_checked else cells, self._regex)
+                output = valid_part(schema, self._as_listed(labels), None if is_checked else cells, self._regex)
             except (Invalid, InputError) as error:
                 raise InputError(f"Example {number}: {error} Correct the example, or remove it.") from None
-            prompt, values = "".join(inputs.template.fill(cells)), {n: schema.by_name[n].pick(output) for n in labels}
-            self.solved.append(Example(row_text(cells), prompt, schema.written(output), row, output, values))
+            self.solved.append(self._example(row, cells, output, labels))
         if self.rows and not self.solved:
             raise InputError("No example has an answer. Fill in their labels, or give a run that has valid rows.")
+
+    def _as_listed(self, labels: dict[str, Any]) -> dict[str, Any]:
+        """An example may label only some fields, and a part of the schema knows no long list."""
+        try:
+            lists = self._schema.lists
+            return labels | {
+                name: lists[name].spelling(name, labels[name]) for name in lists if isinstance(labels.get(name), str)
+            }
+        except ValueError as error:
+            raise Invalid(str(error)) from None
 
 
 def row_text(cells: Mapping[str, str]) -> str:

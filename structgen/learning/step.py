@@ -1,121 +1,158 @@
-"""The step before the prompt for a job with many solved rows. Importing this loads torch."""
+"""The step that settles or narrows a row's choices, and gives it examples. Importing this loads torch."""
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 
 from structgen.engines.base import Engine, Progress
 from structgen.job import Job
-from structgen.job.examples import row_text
-from structgen.job.plan import Plan, PlannedRequest
+from structgen.job.examples import Example, row_text
+from structgen.job.plan import Known, Plan, PlannedRequest
 from structgen.job.planner import Planner
+from structgen.learning.blend import Guess, best
+from structgen.learning.contest import ALWAYS, Contest, Verdict, decide, likeliest
 from structgen.learning.embedding import load_embedder
-from structgen.learning.lesson import Lesson, Policy
-from structgen.learning.trial import Ask, Decision, decide
-from structgen.quality.wording import percent
+from structgen.learning.learner import Learner, Material, model_starts
+from structgen.learning.notes import field_note, unseen_note
+from structgen.learning.points import Points
+from structgen.learning.retriever import DEFAULT_NEAREST
+from structgen.learning.vectors import Cache, Vectors
+from structgen.quality.wording import counted
 from structgen.records import digest
 
-_EMBEDDED_AT_ONCE = 512
+_OFFERED = 5
 T = TypeVar("T")
-# The last lesson and its decisions, for a trial that is followed by its run, and for callers that store nothing.
-_latest: dict[bytes, tuple[Lesson, dict[str, Decision]]] = {}
-
-
-class Cache(Protocol):
-    def cached(self, key: bytes) -> bytes | None: ...
-
-    def cache(self, values: dict[bytes, bytes]) -> None: ...
+# The latest learner and its verdicts, for callers that store nothing and repeat a job.
+_latest: dict[bytes, tuple[Learner, dict[str, Verdict]]] = {}
 
 
 class Setting(NamedTuple):
     """What a run gives to learning."""
 
     engine: Engine
-    ask: Ask
+    ask: Callable[[list[Plan]], list[Any]]  # the model's output for each plan, or None where it fails
     cache: Cache
     check_stop: Callable[[], None]  # raises once the run is to stop
     progress: Progress
 
 
 class LearningStep:
-    """Gives each plan its nearest examples and its candidates. `model` is the embedding model."""
+    """`model` is the embedding model."""
 
-    def __init__(self, job: Job, model: str, setting: Setting) -> None:
-        self._job, self._planner = job, Planner(job)
-        self._engine, self._ask, self._cache, self._check_stop, self._progress = setting
-        self._embedder = _aside(lambda: load_embedder(model, self._progress))
-        key = digest(job.fingerprint, job.request_key, self._engine.identity, self._embedder.identity)
-        if (known := _latest.get(key)) is None:
+    def __init__(self, job: Job, material: Material, model: str, setting: Setting) -> None:
+        self._job, self._material, self._setting, self._planner = job, material, setting, Planner(job)
+        self._checks = {check.text: check.values for check in material.checks}
+        nearest = job.examples.nearest if job.turns is not None else 0
+        self._nearest = DEFAULT_NEAREST if nearest is None else nearest
+        embedder = _aside(lambda: load_embedder(model, setting.progress))
+        self._vectors = Vectors(embedder, setting.cache, setting.check_stop, setting.progress)
+        key = digest(
+            job.fingerprint, job.request_key, setting.engine.identity, embedder.identity, material.many_examples
+        )
+        if known := _latest.get(key):
+            self._learner, self._verdicts = known
+        else:
             _latest.clear()
-            lesson = _aside(lambda: Lesson(job, self._embed_examples))
-            known = _latest[key] = (lesson, self._decide(lesson, key))
-        self._lesson, decisions = known
-        self._policies = {field: decisions[field.name].policy for field in self._lesson.choices}
-        self.notes = [
-            f"Learnt from {len(job.examples):,} examples. A row that the model answers is shown its "
-            f"{self._lesson.nearest} nearest.",
-            *(decision.note for decision in decisions.values()),
-            *(
-                f'"{one.field.name}" is spelt out in {percent(one.share)} of its examples, so a row that is unlike '
-                "all examples gets only the choices that it names."
-                for one in self._lesson.mentions
-            ),
-            *self._unseen_notes(),
-        ]
+            self._learner = _aside(lambda: Learner(job, material, self._vectors))
+            guessers = self._learner.guessers.values()
+            contests = [Contest(one, model_starts(job, job.schema.by_name[one.field])) for one in guessers]
+            self._verdicts = decide(contests, self._ask, setting.cache, key, setting.progress)
+            if not job.recipe.learn:
+                _latest[key] = self._learner, self._verdicts
+
+    def order(self) -> list[str]:
+        """The texts of the rows to check next, for the fields that are not all the model's."""
+        fields = [name for name, verdict in self._verdicts.items() if verdict.model_below < ALWAYS]
+        return _aside(lambda: self._learner.order(fields, self._material.checks))
+
+    def notes(self) -> list[str]:
+        material, guessers = self._material, self._learner.guessers
+        sources = [counted(len(self._job.examples), "example")] * material.many_examples
+        sources += [counted(len(material.checks), "checked row")] * bool(material.checks)
+        notes = [f"Learnt from {' and '.join(sources)}."] if sources else []
+        asked = any(name not in guessers or self._verdicts[name].model_below for name in self._job.schema.names)
+        if notes and asked and self._nearest:
+            notes[0] += f" A row that the model answers is shown its {self._nearest} nearest."
+        notes += [field_note(one, self._verdicts[name], bool(material.checks)) for name, one in guessers.items()]
+        if material.many_examples and not self._job.recipe.learn:
+            notes += filter(None, (unseen_note(one) for one in guessers.values() if not one.is_search))
+        return notes
 
     def __call__(self, plans: list[Plan]) -> None:
-        texts = [row_text(plan.cells) for plan in plans]
-        _aside(lambda: self._lesson.advise(plans, self._embedder.embed(texts), self._policies))
+        _aside(lambda: self._refine(plans))
+        self._make_room(plans)
+
+    def _refine(self, plans: list[Plan]) -> None:
+        learner = self._learner
+        rows = learner.points([row_text(plan.cells) for plan in plans], self._vectors)
+        guesses = {name: learner.guess(name, rows) for name in learner.guessers}
+        for place, (plan, text) in enumerate(zip(plans, rows.texts, strict=True)):
+            plan.likeliest |= {name: list(each[place])[:_OFFERED] for name, each in guesses.items()}
+            for name in self._checks.get(text, {}).keys() & _asked(plan):
+                plan.settle(name, Known(self._checks[text][name], None, "check"))
+            own = {name: each[place] for name, each in guesses.items() if name in _asked(plan)}
+            self._choose(plan, own)
+        self._show_examples(plans, rows, held_out=False)
+
+    def _choose(self, plan: Plan, guesses: dict[str, Guess]) -> None:
+        candidates = {name: self._candidates(name, guess) for name, guess in guesses.items()}
+        settled = {name: left for name, left in candidates.items() if left and len(left) == 1}
+        needs_model = bool(_asked(plan) - settled.keys())
+        for name, left in settled.items():
+            is_search = self._learner.guessers[name].is_search
+            # A field that the model answers in other rows stays in the request, so that all rows share one prefix.
+            if is_search or not (needs_model and self._verdicts[name].model_below):
+                plan.settle(name, Known(*best(left), "search" if is_search else "classifier"))
+        for request in plan.requests:
+            request.candidates |= {name: own for name, own in candidates.items() if own and name in request.fields}
+
+    def _candidates(self, name: str, guess: Guess) -> Guess | None:
+        """The values left to a field, or None for all."""
+        guesser, verdict = self._learner.guessers[name], self._verdicts[name]
+        if best(guess)[1] >= verdict.model_below:
+            return dict([best(guess)])
+        return likeliest(guess, guesser.is_search) if verdict.narrowed else None
+
+    def _show_examples(self, plans: list[Plan], rows: Points, held_out: bool) -> None:
+        asking = [(place, request) for place, plan in enumerate(plans) for request in plan.requests]
+        if not (asking and self._nearest and (retriever := self._learner.retriever)):
+            return
+        rows = rows.take(torch.tensor([place for place, _ in asking]))
+        found = retriever.nearest(rows, [request.fields for _, request in asking], self._nearest, held_out)
+        for (_, request), text, nearest in zip(asking, rows.texts, found, strict=True):
+            request.nearest = tuple(nearest)
+            if nearest and (self._material.many_examples or not self._job.examples):
+                shared = retriever.shared(request.fields)
+                request.shared = tuple(one for one in shared if not (held_out and one.text == text))
+
+    def _make_room(self, plans: list[Plan]) -> None:
+        """Drop the furthest examples until each row and its answer have room."""
         for request in (request for plan in plans for request in plan.requests):
-            self._fit(request)
+            while request.nearest:
+                left = self._setting.engine.tokens_left(self._planner.prompt(request))
+                if left is None or left >= min(self._job.sampling.entries[0].max_new_tokens, 1_024):
+                    break
+                request.nearest = request.nearest[1:]
 
-    def _fit(self, request: PlannedRequest) -> None:
-        """Drop the furthest examples until the row and its answer have room."""
-        while request.nearest:
-            left = self._engine.tokens_left(self._planner.prompt(request))
-            if left is None or left >= min(self._job.sampling.entries[0].max_new_tokens, 1_024):
-                break
-            request.nearest = request.nearest[1:]
+    def _ask(self, asked: list[tuple[Example, dict[str, Guess | None]]]) -> list[dict[str, Any]]:
+        job, plans = self._job, []
+        for example, fields in asked:
+            cells, candidates = job.cells(example.row), {name: left for name, left in fields.items() if left}
+            request = PlannedRequest(tuple(fields), cells, candidates=candidates)
+            plans.append(Plan(0, example.row, cells, job.sampling.entries[0], [], [request]))
+        texts = [example.text for example, _ in asked]
+        _aside(lambda: self._show_examples(plans, self._learner.points(texts), held_out=True))
+        self._make_room(plans)
+        return [
+            {} if output is None else {name: job.schema.by_name[name].pick(output) for name in fields}
+            for output, (_, fields) in zip(self._setting.ask(plans), asked, strict=True)
+        ]
 
-    def _embed_examples(self, texts: list[str]) -> torch.Tensor:
-        size = self._embedder.size
-        vectors = np.empty((len(texts), size), dtype=np.float16)
-        for start in range(0, len(texts), _EMBEDDED_AT_ONCE):
-            self._check_stop()
-            keys = {
-                place: digest(self._embedder.identity, texts[place])
-                for place in range(start, min(start + _EMBEDDED_AT_ONCE, len(texts)))
-            }
-            missing = []
-            for place, key in keys.items():
-                if stored := self._cache.cached(key):
-                    vectors[place] = np.frombuffer(stored, dtype=np.float16)
-                else:
-                    missing.append(place)
-            if missing:
-                self._progress(f"Reading the examples: {start:,} of {len(texts):,}", start / len(texts))
-                vectors[missing] = self._embedder.embed([texts[place] for place in missing]).numpy()
-                self._cache.cache({keys[place]: vectors[place].tobytes() for place in missing})
-        return torch.from_numpy(vectors)
 
-    def _decide(self, lesson: Lesson, key: bytes) -> dict[str, Decision]:
-        if stored := self._cache.cached(key):
-            return {name: Decision(Policy(*policy), note) for name, (policy, note) in json.loads(stored).items()}
-        decisions = decide(self._job, lesson, self._ask, self._progress)
-        self._cache.cache({key: json.dumps(decisions).encode()})
-        return decisions
-
-    def _unseen_notes(self) -> list[str]:
-        notes = []
-        for field, places in self._lesson.unseen.items():
-            if values := [json.dumps(self._lesson.choices[field][place], ensure_ascii=False) for place in places]:
-                more = f" and {len(values) - 5} more" if len(values) > 5 else ""
-                notes.append(f'No example has {", ".join(values[:5])}{more} for "{field.name}". Add some that do.')
-        return notes
+def _asked(plan: Plan) -> set[str]:
+    return {name for request in plan.requests for name in request.fields}
 
 
 def _aside(compute: Callable[[], T]) -> T:

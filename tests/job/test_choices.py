@@ -49,12 +49,9 @@ def test_typed_words_find_entries_by_any_name():
     entries = Entries(JOBS)
     assert entries.matching("CHEF", 5) == [("Cook", "chef"), ("Head chef", "Head chef")]
     assert entries.matching("hand kit", 1) == [("Cook", "kitchen hand")]
-    assert [entries.find(text) for text in ("cook", "Server", "kitchen hand", "pilot")] == [
-        "Cook",
-        "Waiter",
-        None,
-        None,
-    ]
+    assert [entries.spelling("job", text) for text in ("cook", "Server")] == ["Cook", "Waiter"]
+    with pytest.raises(ValueError, match="not one of"):
+        entries.spelling("job", "kitchen hand")
 
 
 Flat = create_model("Flat", job=(Literal[VALUES] | None, Field(description="The trade")), age=(int, ...))

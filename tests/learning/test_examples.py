@@ -1,46 +1,20 @@
 """Many solved rows, with the real embedding model."""
 
-import json
 import re
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 import structgen
-from structgen.engines.base import Answer
 from structgen.errors import InputError
-from structgen.learning import step
-from structgen.learning.embedding import Embedder
+from tests.learning.things import PROMPT, ROWS, SOLVED, Thing, answer, pile
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, asked
-
-WORDS = {
-    "fruit": "apple pear plum mango peach cherry melon grape lemon banana",
-    "animal": "dog cat horse tiger sheep goat rabbit wolf zebra otter",
-    "vehicle": "car bus truck train tram scooter van taxi tractor bicycle",
-}
-FRAMES = ["I saw a {}", "Where is my {}?", "That {} is large", "We bought one {}"]
-SOLVED = [
-    {"text": frame.format(word), "kind": kind}
-    for kind, words in WORDS.items()
-    for word in words.split()
-    for frame in FRAMES
-]
-ROWS = [{"text": text} for text in ("I saw a peach there", "Where is the tiger?", "That bus is small")]
-PROMPT = "Sort this: {{text}}"
-
-
-class Thing(BaseModel):
-    kind: Literal["fruit", "animal", "vehicle"]
 
 
 class Pile(BaseModel):
     pile: Literal["left", "right"]
-
-
-def answer(**output):
-    return Answer(text := json.dumps(output), "end", [(len(text), -0.1)])
 
 
 def generate(reply, schema=Thing, examples=SOLVED, rows=ROWS, room=None, **options):
@@ -50,11 +24,6 @@ def generate(reply, schema=Thing, examples=SOLVED, rows=ROWS, room=None, **optio
     return result, engine.requests
 
 
-@pytest.fixture(autouse=True)
-def no_lesson_in_memory():
-    step._latest.clear()
-
-
 def test_a_row_that_the_classifier_settles_needs_no_model(caplog):
     result, requests = generate(lambda request: answer(kind="fruit"))
     assert [thing.kind for thing in result.objects()] == ["fruit", "animal", "vehicle"]
@@ -62,12 +31,7 @@ def test_a_row_that_the_classifier_settles_needs_no_model(caplog):
     for record in result.records():
         assert record["settled_by"] == {"kind": "classifier"}
         assert 0.5 < record["confidence"]["kind"] <= 1
-    assert re.search(r'"kind": a classifier got [\d.]+% of 120 held-out rows right', caplog.text)
-
-
-def pile(text):
-    """A label that no embedding can tell."""
-    return "left" if sum(text.encode()) % 2 else "right"
+    assert re.search(r'"kind" is answered by a classifier. The classifier got [\d.]+% of 120 held-out', caplog.text)
 
 
 @pytest.mark.parametrize(("knows", "winner"), [(True, "model"), (False, "classifier")])
@@ -75,25 +39,33 @@ def test_the_model_takes_a_field_only_if_it_is_better_on_held_out_rows(knows, wi
     examples = [{"text": row["text"], "pile": pile(row["text"])} for row in SOLVED]
     result, requests = generate(lambda request: answer(pile=pile(asked(request) + "a" * (not knows))), Pile, examples)
     assert {record["settled_by"]["pile"] for record in result.records()} == {winner}
-    assert 8 <= len(requests) <= 32 + len(ROWS)
-    assert len({request.prompt.turns for request in requests}) == 1
+    assert 8 <= len(requests) <= 64 + len(ROWS)
+    assert len({request.prompt.turns for request in requests[-len(ROWS) :] if knows}) == knows
     for request in requests:
         assert ("user", request.prompt.text) not in (*request.prompt.examples, *request.prompt.turns)
 
 
-def test_a_row_unlike_all_examples_gets_the_choices_that_it_names():
+def test_no_score_is_claimed_for_one_example_of_each_choice(caplog):
+    words = [row["text"].split()[-1] for row in SOLVED[::4]]
+    schema = create_model("Word", word=(Literal[tuple(words)], ...))
+    for frame in ("{}", "It is a {}"):
+        examples = [{"text": frame.format(word), "word": word} for word in words]
+        result, _ = generate(lambda request: answer(word="apple"), schema, examples, nearest=1)
+        assert [one.word for one in result.objects()] == ["peach", "tiger", "bus"]
+    assert "is answered by a classifier" in caplog.text
+    assert "%" not in caplog.text
+
+
+def test_a_choice_that_no_example_has_is_found_where_the_text_names_it():
     class Coloured(BaseModel):
         colour: Literal["red", "green", "blue"] | None
 
-    examples = [
-        {"text": f"A {colour} car, number {n}", "colour": colour} for n in range(20) for colour in ("red", "green")
-    ]
-    rows = [{"text": "Parliament met under a blue sky"}, {"text": "Inflation rose again in March"}]
-    result, requests = generate(lambda request: answer(colour="blue"), Coloured, examples, rows, nearest=2)
-    assert [one.colour for one in result.objects()] == ["blue", None]
-    assert asked(requests[-1]) == rows[0]["text"]
-    allowed = [bool(re.fullmatch(requests[-1].grammar.regex, answer(colour=one).text)) for one in ("blue", None, "red")]
-    assert allowed == [True, True, False]
+    texts = [row["text"] for row in SOLVED[::3]]
+    examples = [{"text": f"{text}, a {one} one", "colour": one} for text in texts for one in ("red", "green")]
+    rows = [{"text": f"{texts[0]}, a {one} one"} for one in ("blue", "fine")]
+    rows += [{"text": "Parliament met under a blue sky"}, {"text": "Inflation rose again in March"}]
+    result, requests = generate(lambda request: answer(colour="red"), Coloured, examples, rows, nearest=2)
+    assert ([one.colour for one in result.objects()], requests) == (["blue", None] * 2, [])
 
 
 def test_each_row_is_shown_its_nearest_after_a_shared_prefix():
@@ -106,9 +78,7 @@ def test_each_row_is_shown_its_nearest_after_a_shared_prefix():
     assert len({request.prompt.shared("") for request in requests}) == 1
 
 
-def test_examples_are_embedded_once_for_each_owner_and_changed_ones_give_new_rows(monkeypatch):
-    embedded, embed = [], Embedder.embed
-    monkeypatch.setattr(Embedder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+def test_examples_are_embedded_once_for_each_owner_and_changed_ones_give_new_rows(embedded):
     generate(lambda request: answer(kind="fruit"), store=True)
     embedded.clear()
     swap = {"fruit": "animal", "animal": "fruit", "vehicle": "vehicle"}
