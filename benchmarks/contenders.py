@@ -18,8 +18,9 @@ import psutil
 from benchmarks.worker import Answers, timed
 from benchmarks.workloads import GREEDY, WORKLOADS, hardware
 from structgen.engines.local import machine
-from structgen.engines.local.choice import WEIGHT_BYTES
+from structgen.engines.local.choice import QUANTISED, WEIGHT_BYTES
 
+_CHECKOUT = Path(__file__).parents[1]
 AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -49,15 +50,22 @@ def describe(options: argparse.Namespace) -> str:
 class Worker:
     """`benchmarks.worker` under the given Python, so that peers need not be installed beside structgen."""
 
-    def __init__(self, name: str, model: str, options: argparse.Namespace, python: str = sys.executable) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: str,
+        options: argparse.Namespace,
+        python: str = sys.executable,
+        checkout: Path = _CHECKOUT,
+    ) -> None:
         dtype, is_held = options.dtype, getattr(options, "avx2", False)
-        if name == "outlines" and dtype == "int8":
+        if name == "outlines" and dtype in QUANTISED:
             dtype = "float32" if is_held else machine.precisions()[-1]
         command = [python, "-m", "benchmarks.worker", name, model, str(options.threads), dtype]
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
         environment |= AVX2 if is_held else {}
-        self.process = psutil.Popen(command, cwd=Path(__file__).parents[1], env=environment, text=True, **pipes)
+        self.process = psutil.Popen(command, cwd=checkout, env=environment, text=True, **pipes)
 
     def run(self, request: dict[str, Any]) -> dict[str, Any]:
         print(json.dumps(request), file=self.process.stdin, flush=True)

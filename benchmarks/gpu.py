@@ -106,7 +106,7 @@ def compare(model: str, workloads: list[Workload], options: argparse.Namespace) 
         "| Workload | Rows | Tokens | Rows/s | Peak GB | `generate` | Batch | Peak GB | Lead |\n" + "| --- " * 9 + "|"
     )
     for workload, (rate, peak), length in zip(workloads, ours, lengths, strict=True):
-        settings = {"min_new_tokens": length, "max_new_tokens": length, "do_sample": False}
+        settings: dict[str, Any] = {"min_new_tokens": length, "max_new_tokens": length, "do_sample": False}
         if workload.sampling is SAMPLED:
             settings |= {"do_sample": True, "top_p": SAMPLED["top_p"], "top_k": 0}
         (theirs, their_peak), batch = max(

@@ -39,7 +39,12 @@ def measure(name: str, rows: list[dict[str, str]], contenders: dict[str, Any], o
         return reply["seconds"]
 
     # The first round finds each peer's best batch. Contenders take turns, so a drift in speed meets all alike.
-    sizes = {"structgen": [ROWS], "Outlines": options.outlines_batches, "llama-server": options.llama_batches}
+    sizes = {
+        "structgen": [ROWS],
+        "Other checkout": [ROWS],
+        "Outlines": options.outlines_batches,
+        "llama-server": options.llama_batches,
+    }
     best = {one: min(sizes[one], key=lambda batch, one=one: run(one, batch)) for one in contenders}
     for _ in range(options.repeats - 1):
         for contender, batch in best.items():
@@ -53,7 +58,7 @@ def measure(name: str, rows: list[dict[str, str]], contenders: dict[str, Any], o
         outputs = [parse(schema, text) for text in replies[-1]["texts"]]
         print(
             f"| {contender} | {batch} | {rates[contender]:.2f} "
-            f"| {rates['structgen'] / rates[contender]:.1f}× | {sum(map(bool, outputs))} of {len(outputs)} "
+            f"| {rates['structgen'] / rates[contender]:.2f}× | {sum(map(bool, outputs))} of {len(outputs)} "
             f"| {share_right(rows[: len(outputs)], outputs):.1%} | {replies[0]['peak_mb']:,.0f} "
             f"| {median(reply['first'] for reply in replies):.1f} s |"
         )
@@ -64,6 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="restaurants.csv")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--other-checkout", type=Path, help="another version of structgen, as one more contender")
     parser.add_argument("--peer-python")
     parser.add_argument("--llama-server", metavar="URL")
     parser.add_argument("--outlines-batches", type=int, nargs="+", default=[16, 32, 64])
@@ -79,6 +85,10 @@ def main() -> None:
     for name in options.workloads:
         with ExitStack() as stack:
             contenders: dict[str, Any] = {"structgen": Worker("structgen", options.model, options)}
+            if options.other_checkout:
+                contenders["Other checkout"] = Worker(
+                    "structgen", options.model, options, checkout=options.other_checkout
+                )
             if options.peer_python:
                 contenders["Outlines"] = Worker("outlines", options.model, options, options.peer_python)
             if options.llama_server:

@@ -1,5 +1,6 @@
 """Loading a model in its precision, on its device."""
 
+import gc
 import logging
 import re
 from collections.abc import Iterator
@@ -55,6 +56,21 @@ class Loaded(NamedTuple):
 
 
 def load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
+    try:
+        return _load(model, settings, progress, device)
+    except EngineError as error:
+        if device == "cpu":
+            raise
+        reason = str(error)
+    # The CPU may take over, and Apple's GPU shares its memory. The error's traceback held the model until here.
+    gc.collect()
+    torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        torch.mps.empty_cache()
+    raise EngineError(reason)
+
+
+def _load(model: str | None, settings: Settings, progress: Progress, device: str) -> LocalEngine:
     limit_kernel_caches()
     # Each thread that computes keeps a team of OpenMP workers until it ends. With more workers than cores, they sleep
     # between operations, which slows the engine's thread. So loading computes on a thread that ends.

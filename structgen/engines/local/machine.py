@@ -3,9 +3,6 @@
 import platform
 from pathlib import Path
 
-from structgen.machine import cores as cores
-from structgen.machine import free_memory as free_memory
-
 
 def is_x86() -> bool:
     return platform.machine() in ("x86_64", "AMD64")

@@ -50,7 +50,8 @@ def error_of(runner: Runner, ids: list[int], expected: Tensor) -> float:
     streams = [Stream(ids[_PREFIX if prefix else 0 :], prefix), Stream(ids)]
     if prefix:
         runner.run([(prefix, _PREFIX)], [])
-    chance, errors = random.Random(0), []
+    chance = random.Random(0)
+    errors: list[float] = []
     while pieces := [(stream, min(stream.pending, chance.choice([1, 3, 8]))) for stream in streams if stream.pending]:
         allowed = np.random.default_rng(len(errors)).random((len(pieces), expected.shape[1])) < 0.5
         # So hot a draw takes an unlikely token, with which the likeliest are reported.

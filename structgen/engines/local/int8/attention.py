@@ -17,7 +17,7 @@ from structgen.engines.local.runner import Piece, Stream
 from structgen.engines.local.step import Scoring, Step
 
 # A task converts its keys to float32 once for this many tokens.
-_BLOCK_TOKENS = 48
+_BLOCK_TOKENS = 96
 # From this many queries, it pays to lay the keys out with one in each lane.
 _MANY = 12
 _HIDDEN = -1e30
