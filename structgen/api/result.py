@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from structgen.errors import InputError
 from structgen.quality.counts import Count
+from structgen.quality.gold import Gold
 from structgen.quality.scoring import Scores
 from structgen.records import Record
 from structgen.run import export
@@ -79,7 +80,10 @@ class Result:
         if self._stored_counts() is not None:
             scores = self._run.scores()
         else:
-            scores = Scores(self._run.fields, self._run.job.is_example if self._run.job else None)
+            run, job = self._run, self._run.job
+            rows, order = (answer["input"] for answer in self._answers), job.recipe.date_order if job else None
+            gold = Gold(run.columns, run.fields, rows=rows, date_order=order)
+            scores = Scores(run.fields, job.is_example if job else None, gold=gold)
             for record in self._answers:
                 scores.add(record)
         _log(scores.notes())
@@ -94,19 +98,17 @@ class Result:
         other record is confirmed whole. Returns the record as it now stands."""
         position, now = self._own(record)
         picked: Any = record.get("to_check", {"picked_by": "user", "fields": []})
-        lists = [field for field in self._run.fields if field.items]
-        # A list is merged with what another process has made of it since this record was read.
-        seen = {
-            field.name: field.pick(record["output"])
-            for field in lists
-            if "output" in record and self._written.get((position, field.name)) != field.pick(now["output"])
-        }
+        # A list is merged with what another process has made of it since this record was read. Where this result
+        # itself wrote what stands there, its user has merely changed their mind.
+        seen, alone = {}, []
+        for field in (field for field in self._run.fields if field.items and "output" in record):
+            stands, read = field.pick(now["output"]), field.pick(record["output"])
+            if stands in (read, self._written.get((position, field.name), read)):
+                alone.append(field)
+            else:
+                seen[field.name] = read
         checked = self._run.check(position, changes, picked["picked_by"], picked["fields"], seen)
-        self._written |= {
-            (position, one.name): one.pick(checked["output"])
-            for one in lists
-            if one.name not in seen or seen[one.name] == one.pick(now["output"])
-        }
+        self._written |= {(position, field.name): field.pick(checked["output"]) for field in alone}
         return checked
 
     def uncheck(self, record: Record, fields: Sequence[str] | None = None) -> Record:

@@ -11,7 +11,7 @@ from structgen.records import InputRow, column_key
 
 # JSON such as {{"a": 1}} is not a placeholder.
 _PLACEHOLDER = re.compile(r'\{\{(?!\s*"[^"{}]*"\s*:)([^{}\n]+)\}\}')
-_SINGLE_BRACES = re.compile(r"(?<!\{)\{([^{}\n]+)\}(?!\})")
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{[^{}\n]+\}(?!\})")
 # A placeholder with a brace missing, such as {{name} or {name}}.
 _BROKEN = re.compile(r'\{\{[^{}":\n]{1,80}\}(?!\})|(?<!\{)\{[^{}":\n]{1,80}\}\}|\{\{\s*\w+(?=[^{}]*(?:\{|$))')
 
@@ -26,11 +26,11 @@ class Template:
         self.names = [name.strip() for name in self._parts[1::2]]
 
     def check(self, columns: list[str]) -> None:
-        """Refuse `{column}`, which would reach the model as it stands, unless the column is also filled in."""
+        """Refuse `{column}` or `{{column}`, which would reach the model as it stands, unless it is also filled in."""
         unused = {column_key(column) for column in columns} - {column_key(name) for name in self.names}
-        for name in _SINGLE_BRACES.findall(self.text):
-            if column_key(name) in unused:
-                raise InputError(f"The prompt has {{{name}}}, which is not filled in. Write {{{{{name}}}}}.")
+        for text in (*_SINGLE_BRACES.findall(self.text), *self.broken()):
+            if column_key(name := text.strip("{}")) in unused:
+                raise InputError(f"The prompt has {text}, which is not filled in. Write {{{{{name}}}}}.")
 
     def broken(self) -> list[str]:
         """Text that looks like a mistyped placeholder, and would reach the model as it stands."""

@@ -210,7 +210,11 @@ class Audit:
                 "The ranges narrow once you check them."
             )
         if any(self.shares[name].unchecked for name in self.fields):
-            used = f" It has scored {self._scored} runs, and flatters the best of many." if self._scored > 1 else ""
+            used = (
+                f" It has scored {self._scored} runs, so the best of them may look better than it is."
+                if self._scored > 1
+                else ""
+            )
             lines.append(
                 f"Method: a random sample of {counted(self.sample, 'row')}, with ranges that hold whenever the "
                 f"checking stops, for the table with its corrections.{used} Checked cells are taken to be right. "

@@ -115,8 +115,8 @@ def _take_order(run: StoredRun, rows: Rows, parent: StoredRun | None) -> None:
         old = ranks_of(parent, theirs.keys()[0])[there]
         moved = np.flatnonzero((there >= 0) & (old != hashed_ranks(rows.keys()[0], rows.samples, salt)))
         ranks = list(zip(moved.tolist(), old[moved].tolist(), strict=True))
-        details = parent.details()
-        run.add_details(shown=details.get("shown", {}), scored=details.get("scored", 1) + Checks(parent).has_sample())
+        scored = parent.times_scored() + Checks(parent).has_sample()
+        run.add_details(shown=parent.details().get("shown", {}), scored=scored)
     Brief(run).set_order(salt, ranks)
 
 

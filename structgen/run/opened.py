@@ -187,7 +187,7 @@ class Run:
         job = self._editable() if changes else None
         with self._lock:
             answers = self._current_answers()
-            with self.stored.transaction():
+            with self.stored.transaction(durable=True):
                 answer, layer = self._answer(position), self._fresh()
                 record, before = layer.merged(position, answer), layer.checks.get(position, {})
                 output, failed = record["output"], record["status"] != "valid"
@@ -211,7 +211,7 @@ class Run:
         """Take back the checks of these fields, or of the whole row."""
         names = self._names(fields)
         with self._lock:
-            with self.stored.transaction():
+            with self.stored.transaction(durable=True):
                 answer = self._answer(position)
                 for name, check in self._fresh().checks.get(position, {}).items():
                     if name in names:
@@ -332,7 +332,7 @@ class Run:
             if self._latest is None or self._latest[0] != made_at:
                 self._latest = (
                     made_at,
-                    Figures(answers, self._fresh().cells(), self.stored.details().get("scored", 1)),
+                    Figures(answers, self._fresh().cells(), self.stored.times_scored()),
                 )
             return self._latest[1]
 

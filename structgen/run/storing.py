@@ -50,6 +50,7 @@ def store_inputs(journal: StoredJournal, job: Job, table: Table, options: Option
         columns, reads, shares = key_columns(job, table.columns), read_columns(job), shares_checks(job)
         run.add_details(reads=reads, shares=shares)
         run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
+        journal.add_documents(table.unsplit.input_rows() if table.unsplit else ())
         journal.add_rows(table.input_rows(), row_keys({name: columns.get(name, name) for name in reads}, shares))
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ _ON_THIS_MACHINE = ("journal_mode = WAL", "synchronous = NORMAL")
 # The log's index is shared memory, which two machines do not share.
 _ON_A_NETWORK = ("journal_mode = DELETE", "synchronous = FULL")
 _LEAST_FREE_BYTES = 1 << 20
+_SYNC_SECONDS = 0.1
 _PRAGMAS = (
     "secure_delete = ON",
     "temp_store = MEMORY",
@@ -33,7 +35,7 @@ class Database:
 
     def __init__(self, home: Path | None) -> None:
         self.path = home and home / "runs.sqlite"
-        self._lock = threading.RLock()
+        self._lock, self._synced = threading.RLock(), 0.0
         self._connection: sqlite3.Connection | None = None
 
     @contextmanager
@@ -55,6 +57,20 @@ class Database:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
+
+    @contextmanager
+    def write_durably(self) -> Iterator[None]:
+        """For a person's work, which must survive a power cut. A program's waits for the disk only now and then."""
+        with self.read() as connection:
+            (usual,) = connection.execute("PRAGMA synchronous").fetchone()
+            if time.monotonic() > self._synced + _SYNC_SECONDS:
+                self._synced = time.monotonic()
+                connection.execute("PRAGMA synchronous = FULL")
+            try:
+                with self.write():
+                    yield
+            finally:
+                connection.execute(f"PRAGMA synchronous = {usual}")
 
     def empty_log(self) -> None:
         """Leave no copy of what was deleted, and give its room back."""

@@ -131,6 +131,12 @@ class StoredJournal(Journal):
             self._insert("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", batch, size)
         self._update("has_rows = 1")
 
+    def add_documents(self, rows: Iterable[InputRow]) -> None:
+        """Keep the whole texts of documents whose parts are the rows, so that no later run reads them again."""
+        for row in rows:
+            if row.origin:
+                self.cache({row.origin["digest"].encode(): _encode(row).encode()})
+
     def kept(self) -> Iterator[tuple[int, Record]]:
         for position, record in self.run.records() if self.done_before else ():
             if position not in self._again:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from structgen.errors import StorageError
-from structgen.records import InputRow
+from structgen.records import InputRow, digest
 from structgen.store.claim import Claim
 from structgen.store.database import Database
 from structgen.store.migrations import VERSION
@@ -81,12 +81,16 @@ class Store:
         """The runs whose checks are still as version 2 stored them, the oldest first."""
         return self._select("number IN (SELECT run FROM row_checks) ORDER BY number")
 
-    def document(self, owner: str, digest: str) -> InputRow | None:
-        """The owner's latest row that holds the whole of this file."""
+    def document(self, owner: str, file: str) -> InputRow | None:
+        """The owner's latest row that holds the whole of the file with this digest."""
         with self._database.read() as connection:
             query = "SELECT number, id, row FROM rows JOIN runs ON number = run WHERE document = ? AND owner = ?"
-            found = connection.execute(f"{query} ORDER BY number DESC", (digest, owner)).fetchone()
-            return found and StoredRun(self._database, *found[:2]).input_row(found[2])
+            found = connection.execute(f"{query} ORDER BY number DESC", (file, owner)).fetchone()
+            if found:
+                return StoredRun(self._database, *found[:2]).input_row(found[2])
+            query = "SELECT value FROM cache WHERE key = ?"
+            found = connection.execute(query, (digest(owner, file.encode()),)).fetchone()
+            return found and InputRow(*self._database.decode(found[0]))
 
     def delete(self, run_id: str, owner: str | None = "") -> None:
         """Stops the run first, if it has a worker."""

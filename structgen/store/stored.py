@@ -134,9 +134,9 @@ class StoredRun:
         with self.database.write() as connection:
             connection.execute("UPDATE runs SET engine = ?, model = ? WHERE number = ?", (identity, model, self.number))
 
-    def transaction(self) -> AbstractContextManager[object]:
+    def transaction(self, durable: bool = False) -> AbstractContextManager[object]:
         """What is read and written within it is one step to every other thread and process."""
-        return self.database.write()
+        return self.database.write_durably() if durable else self.database.write()
 
     def set_recipe(self, text: str, prompt: str) -> None:
         with self.database.write() as connection:
@@ -184,6 +184,12 @@ class StoredRun:
             among = f"IN ({', '.join(str(int(position)) for position in positions[start : start + _PAGE_ROWS])})"
             for position, *texts in self._paged(_RECORDS.format(f"{among} AND position >")):
                 yield position, self._record(*texts)
+
+    def times_scored(self) -> int:
+        """How many runs the sample of this run's random order has scored."""
+        with self.database.read() as connection:
+            query = "SELECT max(json_extract(details, '$.scored')) FROM runs WHERE salt = ?"
+            return connection.execute(query, (self.state().salt,)).fetchone()[0] or 1
 
     def base(self) -> "StoredRun | None":
         """None also once it has been deleted."""

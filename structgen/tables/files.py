@@ -95,7 +95,11 @@ def open_table(
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}. Check the path.") from None
     for note in table.notes:
         log.warning(note)
-    return table if split is None else split_table(table, split, limits)
+    if split is None:
+        return table
+    parts = split_table(table, split, limits)
+    parts.unsplit = table
+    return parts
 
 
 def read_table(

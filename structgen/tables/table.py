@@ -39,6 +39,7 @@ class Table:
         self.sheets: list[str] = []
         self.sheet: str | None = None
         self.header_row: int | None = None
+        self.unsplit: Table | None = None  # the whole texts, if the rows are their parts
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:

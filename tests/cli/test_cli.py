@@ -260,11 +260,12 @@ def test_an_empty_row_is_no_failure(serve, capsys):
     assert "1 of 2 rows valid, 1 empty" in capsys.readouterr().err
 
 
-def test_documents_are_read_once_and_joined_with_their_labels(serve, monkeypatch, capsys):
+@pytest.mark.parametrize("flags", [[], ["--split", "9"]])
+def test_documents_are_read_once_and_joined_with_their_labels(serve, monkeypatch, capsys, flags):
     Path("docs").mkdir()
     Path("docs/a.html").write_text("<p>Ann</p>")
     Path("labels.csv").write_text("file,gold_age\na.html,3\n")
-    command = ["run", "docs", "--labels", "labels.csv", *JOB[2:], "--prompt", "Who is {{text}}?"]
+    command = ["run", "docs", "--labels", "labels.csv", *JOB[2:], "--prompt", "Who is {{text}}?", *flags]
     serve()
     assert main(command) == 0
     assert "Accuracy of age: 100" in capsys.readouterr().err

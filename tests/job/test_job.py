@@ -95,6 +95,8 @@ def test_samples_get_different_seeds_and_cannot_be_greedy():
     [
         ("Who is {{nmae}}?", 'Did you mean "name"? The columns are "name", "gold_age".'),
         ("Who is {name}?", "Write {{name}}"),
+        ("Who is {{name}?", "Write {{name}}"),
+        ("Who is {name}}?", "Write {{name}}"),
         ("{{name}} is {{Gold_Age}}", "holds the right answers"),
         ("  ", "needs text"),
         (None, "needs text"),

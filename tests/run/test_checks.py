@@ -12,8 +12,10 @@ from pydantic import BaseModel, Field, model_validator
 import structgen
 from structgen.engines.base import Answer
 from structgen.errors import InputError
+from structgen.records import InputRow
 from structgen.run.review.merging import Conflict, merged_edit
 from structgen.store import StoredRun
+from structgen.tables import Table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, Person, asked
 
@@ -346,3 +348,24 @@ def test_one_program_may_change_its_mind_about_a_list():
     (record,) = result.records()
     for tags in (["x"], ["y", "b"], ["a", "b", "c"]):
         assert result.check(record, {"tags": tags})["output"]["tags"] == tags
+
+
+def test_doubt_goes_by_the_fields_that_are_asked_for():
+    def reply(request):
+        name, age = f'{{"name": "{asked(request)}",', ' "age": 1}'
+        doubts = {"a": (-2, -0.1), "b": (-0.1, -1)}[asked(request)]
+        return Answer(name + age, "end", list(zip((len(name), len(age)), doubts, strict=True)))
+
+    result = structgen.generate(["a", "b"], Person, PROMPT, engine=FakeEngine(reply))
+    assert [result.to_check(1, "doubt", fields)[0]["row"] for fields in (None, ["age"])] == [0, 1]
+
+
+def test_a_documents_checks_outlive_a_better_reader():
+    def read(text):
+        origin = {"column": "name", "digest": "d", "reader": 1, "whole": True, "path": "a.pdf"}
+        row = InputRow({"name": text}, origin=origin | {"pages": [], "uncertain": [], "notes": []})
+        return Table(["name"], lambda: iter([row]))
+
+    first = run(read("Arm"))
+    first.check(first.records()[0], {"age": 1})
+    assert checks(run(read("Ann"))) == {("Ann", "age"): 1}

@@ -29,6 +29,15 @@ class Answers:
         self.orders = Orders(self.brief.sureness(), ranks_of(run, self.keys))
         self.rows_read = max(_CELLS_READ // len(names), _MIN_ROWS_READ)
         self.step = max(math.ceil(self.orders.valid.sum() / self.rows_read), 1)
+        self._by_doubt = {tuple(names): self.orders.valid_by_doubt}
+
+    def by_doubt(self, names: Sequence[str]) -> Positions:
+        """The valid rows, by the product of these fields' confidences."""
+        if (key := tuple(names)) not in self._by_doubt:
+            valid = np.flatnonzero(self.orders.valid)
+            sureness = np.nanprod(self.brief.confidences(valid.tolist(), names), axis=1)
+            self._by_doubt[key] = valid[np.argsort(sureness, kind="stable")]
+        return self._by_doubt[key]
 
     @cached_property
     def typical(self) -> Matrix:

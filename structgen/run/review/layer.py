@@ -94,15 +94,10 @@ class Layer:
         graded, shape = self.graded(), (-1, len(self._fields))
         left_at = np.array([one.left_at for one in graded.values()], float).reshape(shape)
         # A sample that gave the model examples would flatter it, so up to the last such row it counts as picked.
-        shown = np.array([one.is_example for one in graded.values()], bool)
-        drawn = (
-            one.left_at
-            for at, row in graded.items()
-            if row.is_example
-            for one in self.checks[at].values()
-            if one.picked_by == "sample" and one.left_at < STAYS
-        )
-        left_at[(left_at <= max(drawn, default=0)) | (shown[:, None] & ~np.isnan(left_at))] = 0
+        is_example = np.array([one.is_example for one in graded.values()], bool)
+        taught = (one for at, row in graded.items() if row.is_example for one in self.checks[at].values())
+        spent = max((one.left_at for one in taught if one.picked_by == "sample" and one.left_at < STAYS), default=0)
+        left_at[(left_at <= spent) | (is_example[:, None] & ~np.isnan(left_at))] = 0
         wrong = np.array([one.wrong for one in graded.values()], bool).reshape(shape)
         return Cells(np.fromiter(graded, np.intp), left_at, wrong)
 

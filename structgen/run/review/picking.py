@@ -15,7 +15,9 @@ def next_rows(run: StoredRun, figures: Figures, count: int, at_random: bool, nam
     """Those with an unchecked cell in these fields. The run notes how far its random order has been shown."""
     details, orders = run.details(), figures.orders
     taught_by = np.array(details.get("order", []), np.intp) * run.state().samples
-    queue = figures.unchecked(orders.at_random if at_random else _by_doubt(orders, taught_by), names)
+    queue = figures.unchecked(
+        orders.at_random if at_random else _by_doubt(orders, taught_by, figures.answers.by_doubt(names)), names
+    )
     if details.get("shares"):  # One check covers identical rows.
         queue = queue[np.sort(np.unique(figures.answers.keys[queue], return_index=True)[1])]
     positions = queue[:count].tolist()
@@ -40,8 +42,8 @@ def first_check(run: StoredRun, answers: Answers, reached: float, position: int,
     return Check(position, name, None, "doubt" if picked_by == "doubt" else "user", shown)
 
 
-def _by_doubt(orders: Orders, teaching: Positions) -> Positions:
+def _by_doubt(orders: Orders, teaching: Positions, valid: Positions) -> Positions:
     """Failed rows, then those whose checks would teach most, then the others by their confidence."""
-    failed = orders.by_doubt[: len(orders.by_doubt) - len(orders.valid_by_doubt)]
-    others = orders.valid_by_doubt[~np.isin(orders.valid_by_doubt, teaching)]
+    failed = orders.by_doubt[: len(orders.by_doubt) - len(valid)]
+    others = valid[~np.isin(valid, teaching)]
     return np.concatenate((failed, teaching[orders.valid[teaching]], others))
