@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from structgen.errors import InputError
 from structgen.quality.counts import Count
@@ -34,7 +35,7 @@ class Result:
     def __init__(self, run: Run, stored: bool, answers: list[Record] | None = None, index: Any = None) -> None:
         self._run, self._index = run, index
         self._answers, self._counts = answers or [], None if answers is None else self._stored_counts()
-        self._written: dict[tuple[int, str], Any] = {}  # the lists that `check` last left in these cells
+        self._written: dict[tuple[int, str], Any] = {}  # the lists that `check` was last given for these cells
         self.run_id = run.id if stored else None
         run.with_checks(())  # Loads the checks, in case the run is deleted.
 
@@ -100,15 +101,15 @@ class Result:
         picked: Any = record.get("to_check", {"picked_by": "user", "fields": []})
         # A list is merged with what another process has made of it since this record was read. Where this result
         # itself wrote what stands there, its user has merely changed their mind.
-        seen, alone = {}, []
-        for field in (field for field in self._run.fields if field.items and "output" in record):
-            stands, read = field.pick(now["output"]), field.pick(record["output"])
-            if stands in (read, self._written.get((position, field.name), read)):
-                alone.append(field)
-            else:
-                seen[field.name] = read
+        lists = [field for field in self._run.fields if field.items and "output" in record]
+        seen = {field.name: field.pick(record["output"]) for field in lists}
+        for field in lists:
+            if self._written.get((position, field.name), ()) == (stands := field.pick(now["output"])):
+                seen[field.name] = stands
         checked = self._run.check(position, changes, picked["picked_by"], picked["fields"], seen)
-        self._written |= {(position, field.name): field.pick(checked["output"]) for field in alone}
+        for field in lists:
+            if (given := (changes or {}).get(field.name)) is not None:
+                self._written[position, field.name] = to_jsonable_python(given, by_alias=True)
         return checked
 
     def uncheck(self, record: Record, fields: Sequence[str] | None = None) -> Record:
