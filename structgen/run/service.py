@@ -283,7 +283,7 @@ def _identities(engine: Engine) -> list[str]:
     return [engine.identity, engine.identity_v1]
 
 
-def _began(stored: StoredRun) -> Began | None:
+def _began(stored: StoredRun) -> Began:
     details, model = stored.details(), stored.state().model
     chosen = details.get("chosen", model in (SMALL_MODEL, LARGE_MODEL))
-    return Began(model, details["precision"], chosen) if details.get("precision") else None
+    return Began(model, details.get("precision") or "", chosen)

@@ -16,12 +16,12 @@ from structgen.schema.columns import read_columns, write_columns
 from structgen.schema.fields import output_fields
 from structgen.settings import Limits
 from structgen.tables import label_results, open_table
+from structgen.ui.continuing import FormRuns
 from structgen.ui.form import ROW_FIELDS, Form, json_lines, parse_examples
 from structgen.ui.lists import FormLists
-from structgen.ui.rows import FormRows, write_rows
+from structgen.ui.rows import FormRows, placeholders, write_rows
 from structgen.ui.scratch import Scratch
 from structgen.ui.uploads import Counted, StillReading
-from structgen.ui.viewer import Viewer
 
 # A keystroke checks this many of the rows, and of the attached examples. Generate checks them all.
 CHECKED_ROWS = 50
@@ -32,9 +32,10 @@ _BOX_CHARS = 100_000
 
 
 class Editor:
-    def __init__(self, scratch: Scratch, limits: Limits, viewer: Viewer) -> None:
+    def __init__(self, scratch: Scratch, limits: Limits, runs: FormRuns) -> None:
         self.limits = limits
-        self.rows = FormRows(scratch, limits, viewer)
+        self.runs = runs
+        self.rows = FormRows(scratch, limits, runs)
         self.lists = FormLists(scratch, limits)
         self._scratch = scratch
 
@@ -56,7 +57,9 @@ class Editor:
         """The form's changes for an uploaded table that joins its examples, and the notes on how it was read."""
         table = open_table(self._scratch.find(path), self.limits)
         with suppress(InputError):  # The schema may be written after its examples are attached.
-            table = label_results(table, _fields(form))
+            fields = _fields(form)
+            quoted = [part.quote for field in fields for part in (field, *field.items) if part.quote]
+            table = label_results(table, fields, [*placeholders(form.prompt), *quoted] or None)
         examples = self.examples(form)
         known = set(map(_filled_cells, examples))
         examples += islice((row for row in table if _filled_cells(row) not in known), MAX_EXAMPLES + 1)
@@ -97,7 +100,7 @@ class Editor:
 
     def open_run(self, run_id: str, current: Form) -> Form:
         """A stored run's job and rows as a form."""
-        run = self.rows.run(current, run_id)
+        run = self.runs.open(current, run_id)
         if not (run.recipe and run.stored.state().has_rows):
             raise InputError("The store does not hold its recipe and all of its rows.")
         _, form = self._opened(run.recipe, current)

@@ -33,6 +33,7 @@ class Form(BaseModel):
     token: str = ""  # the browser's, which owns its runs
     key: str = ""  # to the run of `structgen review`
     run: str = ""  # the one on show
+    continuing: str = ""  # as JSON, what the user has said about continuing a run
     title: str = ""
     description: str = ""
     rows: str = ""
@@ -128,6 +129,13 @@ class Form(BaseModel):
         """The name of the rows, unless they are typed."""
         first, *others = sorted(Path(path).name for path in self.uploads()) or [self.stored_name]
         return f"{first} and {len(others):,} more" if others else first
+
+    def wishes(self, base: str) -> tuple[bool, list[Any]]:
+        """Whether the user declined to continue this run, and the fields that they chose to ask again."""
+        match _json(self.continuing):
+            case {"base": said_of, "declined": bool(declined), "redo": list(redo)} if said_of == base:
+                return declined, redo
+        return False, []
 
     def lists(self) -> dict[str, Any]:
         return lists if isinstance(lists := _json(self.choices), dict) else {}

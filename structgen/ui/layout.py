@@ -25,7 +25,7 @@ class Page:
         self.inputs: dict[str, Any] = {}
         self.notes: dict[str | None, Any] = {}
         self.token, self.reply = gr.Textbox(visible=False), gr.Textbox(visible=False)
-        self._hidden("key", "run", "title", "description")
+        self._hidden("key", "run", "continuing", "title", "description")
 
         # A component in a closed accordion reports no change, so whatever edits the form changes this as well.
         self.revision = _html("", value="", js_on_load=static("relay.js"), elem_id="revision")
@@ -77,6 +77,8 @@ class Page:
             with gr.Row(elem_id="gallery"):
                 _html("<span>Start from</span>", elem_id="recipes-label")
                 self.gallery = {name: _small(recipe.title, "chip") for name, recipe in gallery().items()}
+                more = _small("More…", "chip", elem_id="more-recipes")
+                more.click(None, js="() => document.body.classList.add('all-recipes')")
             self.open_recipe = _upload("Open recipe", "open-recipe")
             self.save_recipe = _small("Save recipe")
         with gr.Row(elem_id="recipe-line"):
@@ -140,6 +142,7 @@ class Page:
                 self.generate = gr.Button("Generate", variant="primary", elem_id="generate", scale=2, min_width=120)
                 self.trial = gr.Button(f"Try {TRIAL_ROWS} rows", elem_id="trial", min_width=120)
                 self.stop = gr.Button("Stop", elem_id="stop-run", min_width=120)
+            self.continuation = _html('<div role="status">${value}</div>', value="", elem_id="continuation-note")
 
     def _examples(self) -> None:
         with gr.Accordion("Worked examples", open=False, elem_id="examples-part"):

@@ -17,6 +17,7 @@ from structgen.schema import schema_notes, unenforced_rules
 from structgen.schema.columns import without_unfinished, write_columns
 from structgen.schema.fields import output_fields
 from structgen.tables import Table
+from structgen.ui.continuing import Continuation
 from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
@@ -142,6 +143,23 @@ def lists(feedback: Feedback, form: Form) -> str:
         html += f'<div class="attachment">{line(about)}{remove}</div>'
         html += f'<div class="tabs"><span>For the column</span>{"".join(tabs)}</div>'
     return html
+
+
+def continuation(going_on: Continuation, fields: list[str]) -> str:
+    def wish(label: str, attributes: str, declined: bool, redo: list[str]) -> str:
+        said = json.dumps({"base": going_on.base, "declined": declined, "redo": redo})
+        return _button(label, {"continuing": said}, attributes)
+
+    declined, redo = going_on.declined, going_on.redo
+    words = "Starts anew, apart from the run on show." if declined else going_on.words
+    switch = wish("Continue it" if declined else "Start anew", 'class="quiet"', not declined, [])
+    html = f'<div class="attachment">{line(words)}{switch}</div>'
+    if declined or len(fields) < 2:
+        return html
+    tabs = [
+        wish(name, f'aria-pressed="{json.dumps(name in redo)}"', False, sorted(set(redo) ^ {name})) for name in fields
+    ]
+    return f'{html}<div class="tabs"><span>Ask again only</span>{"".join(tabs)}</div>'
 
 
 def _rows(table: Table, size: int, count: int | None) -> str:

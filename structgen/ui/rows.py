@@ -16,12 +16,11 @@ from structgen.run.opened import Run
 from structgen.settings import Limits
 from structgen.tables import DOCUMENT_FORMATS, Table, flatten_records, list_sheets, parse_pasted, split_table
 from structgen.tables.pasted import header_of_column
+from structgen.ui.continuing import FormRuns, input_name
 from structgen.ui.form import ROW_FIELDS, Form, whole_number
 from structgen.ui.scratch import Scratch
 from structgen.ui.uploads import Counted, Uploads, count_rows
-from structgen.ui.viewer import Viewer, read_question
 
-TRIAL = "Trial"  # starts the label of a run of the first rows
 _RECIPE_ROWS = "recipe-rows.jsonl"
 # The browser keeps what is in the box, and has room for a few million characters.
 _BOX_CHARS = 1_000_000
@@ -32,8 +31,8 @@ class RowsGone(InputError):
 
 
 class FormRows:
-    def __init__(self, scratch: Scratch, limits: Limits, viewer: Viewer) -> None:
-        self._scratch, self._limits, self._viewer = scratch, limits, viewer
+    def __init__(self, scratch: Scratch, limits: Limits, runs: FormRuns) -> None:
+        self._scratch, self._limits, self._runs = scratch, limits, runs
         self.uploads = Uploads(limits)
 
     def read(self, form: Form, patience: float | None = None) -> Counted:
@@ -42,11 +41,16 @@ class FormRows:
             header_row = whole_number(form.header_row, "The header row")
             split = whole_number(form.split, "The number of words in a part")
             if form.upload:
-                labels = self._scratch.find(form.labels) if form.labels else None
                 table, size = self.uploads.read(
-                    self._files(form), form.sheet or None, header_row, labels=labels, split=split, patience=patience
+                    self._files(form),
+                    form.sheet or None,
+                    header_row,
+                    labels=self._scratch.find(form.labels) if form.labels else None,
+                    split=split,
+                    patience=patience,
+                    known=self._runs.documents(form),
                 )
-                return Counted(_flattened(table, _placeholders(form.prompt)), size)
+                return Counted(_flattened(table, placeholders(form.prompt)), size)
             if form.stored:
                 return self._stored(form)
             if form.rows.strip():
@@ -61,16 +65,12 @@ class FormRows:
         """The line that is taken as the header of one typed column, where the user has named none."""
         if form.label() or form.header_row.strip():
             return None
-        return header_of_column(form.rows, _placeholders(form.prompt))
+        return header_of_column(form.rows, placeholders(form.prompt))
 
     def sheets(self, form: Form) -> list[str]:
         """The sheets to choose from, even where the chosen one cannot be read."""
         files = self._files(form)
         return _sheets(files[0], self._limits) if len(files) == 1 else []
-
-    def run(self, form: Form, run_id: str) -> Run:
-        """A run that the form's visitor may see."""
-        return self._viewer.open(read_question({"about": "form", "token": form.token, "key": form.key, "run": run_id}))
 
     def are_files(self, form: Form) -> bool:
         """Whether the rows came from files of the user's, as opposed to the box or a recipe."""
@@ -101,7 +101,7 @@ class FormRows:
 
     def place_run(self, run: Run, prompt: str, invented: bool) -> dict[str, str]:
         """As `place`, for a stored run. Rows from a file stay in the store, with their formats and documents."""
-        table, name = run.table(), run.stored.info().label.removeprefix(TRIAL).strip()
+        table, name = run.table(), input_name(run)
         if invented:
             seeds = _seeds(table)
             return self.place(seeds, prompt) if seeds else {}
@@ -135,7 +135,7 @@ class FormRows:
 
     def _stored(self, form: Form) -> Counted:
         try:
-            run = self.run(form, form.stored)
+            run = self._runs.open(form, form.stored)
         except InputError:
             raise RowsGone("The run that held these rows is no longer stored. Upload them again.") from None
         return Counted(run.table(), run.stored.info().total // run.samples)
@@ -167,7 +167,7 @@ def _seeds(invented: Table) -> list[Row]:
     return [row for row in rows[: next(turns, None)] if row]
 
 
-def _placeholders(prompt: str) -> tuple[str, ...]:
+def placeholders(prompt: str) -> tuple[str, ...]:
     try:
         return tuple(Template(prompt).names)
     except InputError:

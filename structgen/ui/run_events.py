@@ -11,9 +11,9 @@ from typing import Any
 
 import gradio as gr
 
-from structgen.errors import InputError
+from structgen.errors import InputError, StructgenError
 from structgen.job import Job
-from structgen.run.service import Options, Service
+from structgen.run.service import Service
 from structgen.run.tickets import Ticket
 from structgen.settings import Limits
 from structgen.ui import notes
@@ -21,10 +21,8 @@ from structgen.ui.editor import PATIENCE_SECONDS, Editor
 from structgen.ui.events import PRIVATE, Edit, FormEvents, Updates
 from structgen.ui.form import Form
 from structgen.ui.layout import TRIAL_ROWS, Page
-from structgen.ui.rows import TRIAL
 from structgen.ui.uploads import StillReading
 from structgen.ui.viewer import Viewer, read_question
-from structgen.ui.visitor import owner_of
 from structgen.ui.wording import placed
 
 
@@ -41,11 +39,14 @@ class RunEvents:
         for button, trial in ((page.generate, False), (page.trial, True)):
             button.click(self._starter(trial), page.form, outputs, concurrency_limit=None, **PRIVATE)
 
+        options = PRIVATE | {"trigger_mode": "always_last", "concurrency_limit": 4}
+        page.revision.foresee(self._foresee, page.form, page.continuation, **options)
+
         def keep(event: gr.EventData, *values: Any) -> Updates:
             try:
                 question = read_question(event._data)
                 form = Form.of(values)
-                if form.run not in ("", question.run):
+                if form.run != question.run:
                     raise InputError("The form holds another job than this run's. Open the run again first.")
                 merged = viewer.open(question).examples(self._editor.examples(form))
                 changes = self._editor.place_examples(merged.rows, form) if merged.added or merged.replaced else {}
@@ -80,7 +81,6 @@ class RunEvents:
 
     def _submit(self, form: Form, trial: bool) -> Ticket | None:
         """None while the files are being read."""
-        owner = owner_of(form.token)
         recipe = self._editor.recipe(form)
         if trial and recipe.count:
             recipe = recipe.amended(count=min(recipe.count, TRIAL_ROWS))
@@ -89,9 +89,19 @@ class RunEvents:
             table = self._editor.rows.read(form, PATIENCE_SECONDS).table
         except StillReading:
             return None
-        label = " ".join(filter(None, (TRIAL if trial else "", form.label())))
-        options = Options(owner, label, fresh=form.fresh)
+        options = self._editor.runs.options(form, job, table, trial)
         return self._service.submit(job, table.head(TRIAL_ROWS) if trial else table, options)
+
+    def _foresee(self, *values: Any) -> str:
+        """What Generate would keep of the run on show. What is wrong with the form is said beside its cause."""
+        try:
+            form = Form.of(values)
+            job = Job(self._editor.recipe(form), limits=self._limits)
+            table = self._editor.rows.read(form, PATIENCE_SECONDS).table
+            going_on = self._editor.runs.continuation(form, job, table)
+        except StructgenError:
+            return ""
+        return notes.continuation(going_on, [field.name for field in job.fields]) if going_on else ""
 
     def _report(self, **news: str) -> Updates:
         """For static/results/start.js, which hears only of a value that differs from the last."""

@@ -16,6 +16,7 @@ from structgen.run.service import Service
 from structgen.settings import Settings, is_loopback
 from structgen.store import Store
 from structgen.ui import api, theme
+from structgen.ui.continuing import FormRuns
 from structgen.ui.editor import Editor
 from structgen.ui.events import FormEvents
 from structgen.ui.form import Form
@@ -48,7 +49,7 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
         host = stack.enter_context(closing(EngineHost(settings, opener, idle=review is not None)))
         service = stack.enter_context(closing(Service(settings, host, shared=True)))
         viewer = Viewer(service, host, scratch, invitation)
-        editor = Editor(scratch, limits, viewer)
+        editor = Editor(scratch, limits, FormRuns(service, viewer))
 
         # Gradio has no argument for its upload folder.
         os.environ["GRADIO_TEMP_DIR"] = str(scratch.folder)

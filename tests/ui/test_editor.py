@@ -13,17 +13,17 @@ from structgen.job import Job
 from structgen.recipe import Recipe
 from structgen.recipe.gallery import DEFAULT, gallery
 from structgen.run.host import EngineHost
-from structgen.run.service import Options, Service
+from structgen.run.service import Service
 from structgen.sampling import check_sampling
 from structgen.settings import load_settings
 from structgen.tables import open_table
 from structgen.ui import columns, notes, uploads
+from structgen.ui.continuing import FormRuns
 from structgen.ui.editor import CHECKED_ROWS, Editor
 from structgen.ui.feedback import check_form
 from structgen.ui.form import SLIDERS, Form
 from structgen.ui.scratch import Scratch
 from structgen.ui.viewer import Viewer
-from structgen.ui.visitor import owner_of
 from tests.support.fake import FakeEngine
 from tests.support.jobs import until
 from tests.ui.site import character
@@ -51,7 +51,7 @@ def service(host):
 
 @pytest.fixture(scope="module")
 def editor(scratch, host, service):
-    return Editor(scratch, load_settings().limits, Viewer(service, host, scratch, None))
+    return Editor(scratch, load_settings().limits, FormRuns(service, Viewer(service, host, scratch, None)))
 
 
 @pytest.fixture(scope="module")
@@ -364,9 +364,9 @@ def test_a_list_goes_to_the_column_that_it_names_or_the_user_is_asked(editor, re
     assert editor.recipe(unnamed.changed(offered(last_button))).choices == {"house": entries}
 
 
-def stored(editor, service, form):
-    options = Options(owner_of(form.token), form.label())
-    with service.start(Job(editor.recipe(form)), editor.rows.read(form).table, options) as work:
+def stored(editor, service, form, trial=False):
+    job, table = Job(editor.recipe(form)), editor.rows.read(form).table
+    with service.start(job, table.head(1) if trial else table, editor.runs.options(form, job, table, trial)) as work:
         list(work)
     return work.id
 
@@ -388,3 +388,17 @@ def test_a_runs_rows_outlast_their_upload_and_belong_to_its_owner(editor, servic
         assert (back.label(), list(editor.rows.read(back).table)) == ("staff.csv", [{"name": "Ann", "desk": "007"}])
     with pytest.raises(InputError, match="no longer stored"):
         editor.rows.read(back.changed({"token": "b" * 32}))
+
+
+def test_checks_come_along_past_a_trial_unless_the_user_starts_anew(editor, service, ready):
+    form = ready()
+    first = form.run = stored(editor, service, form)
+    editor.runs.open(form, first).check(4, {"house": "Durmstrang"})
+    form.prompt += " Be brief."
+    form.run = stored(editor, service, form, trial=True)
+    later = editor.runs.open(form, stored(editor, service, form))
+    assert (later.base_id, later.record(4)["output"]["house"]) == (first, "Durmstrang")
+
+    declined = {"continuing": json.dumps({"base": first, "declined": True, "redo": []})}
+    for changes in (declined, {"rows": "Dobby"}, {"run": "deleted"}):
+        assert editor.runs.open(form, stored(editor, service, form.changed(changes))).base_id is None

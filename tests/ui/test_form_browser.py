@@ -7,9 +7,13 @@ import re
 import openpyxl
 import pytest
 
+import structgen
 from structgen.recipe import load_recipe
+from tests.support.fake import FakeEngine
+from tests.support.jobs import PROMPT as PERSON_PROMPT
+from tests.support.jobs import Person, person
 from tests.ui.browsing import ROWS, download, expect, generate, press, type_schema
-from tests.ui.site import character
+from tests.ui.site import character, running
 
 pytestmark = pytest.mark.browser
 
@@ -222,6 +226,8 @@ def test_the_job_fits_a_laptop_and_a_phone(visit):
     assert error["y"] + error["height"] <= min(button["y"], 650)
 
     page.set_viewport_size({"width": 390, "height": 740})
+    press(page, "More…")
+    expect(page.get_by_role("button", name="Plain regex")).to_be_visible()
     for name in ("Open recipe", "Save recipe"):
         expect(page.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
     view(page, "Columns")
@@ -295,3 +301,47 @@ def test_the_temperature_on_show_is_the_one_that_is_used(visit):
     expect(line).to_have_text("Temperature 0.5", use_inner_text=True)
     generate(page, "6 of 6 valid")
     assert set(used) == {0.5}
+
+
+def test_the_form_and_the_results_are_one_job_and_generate_continues_it(visit):
+    asked = []
+    page = visit(reply=lambda request: asked.append(request) or character(request))
+    generate(page, "6 of 6 valid")
+    expect(page.locator("#continuation-note")).to_contain_text("its answers in 6 rows")
+    type_prompt(page, "draft")
+    press(page, "Classify")
+    expect(page.locator("#results .empty")).to_be_visible()
+    expect(page.locator("#continuation-note")).to_be_hidden()
+
+    page.locator(".stored summary").click()
+    press(page, "Open")
+    shows_prompt(page, "{{name}} is a character")
+    page.reload()
+    expect(page.locator(ROWS)).to_have_count(6)
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(other.locator(ROWS)).to_have_count(6)
+    other.close()
+
+    retype(page, "#rows textarea", "Luna Lovegood\nDobby")
+    expect(page.locator("#continuation-note")).to_contain_text("its answers in 1 row")
+    press(page, "house")
+    expect(page.locator("#continuation-note")).to_contain_text("for name, eye_color in 1 row")
+    press(page, "Start anew")
+    press(page, "Continue it")
+    expect(page.locator("#continuation-note")).to_contain_text("its answers in 1 row")
+    generate(page, "2 of 2 valid")
+    assert len(asked) == 7
+    bring_back(page, "draft")
+    expect(page.locator(ROWS)).to_have_count(6)
+
+
+def test_a_review_opens_the_runs_job_and_loads_a_model_only_to_continue_it(visit, home):
+    names, opened = [f"Person {number}" for number in range(6)], []
+    first = structgen.generate(names, Person, PERSON_PROMPT, engine=FakeEngine(person), store=True)
+    with running(home, opener=lambda _: opened.append(FakeEngine(person)) or opened[0], review=first.run_id) as url:
+        page = visit(url=url)
+        expect(page.locator(PROMPT)).to_have_value(PERSON_PROMPT)
+        expect(page.locator("#engine")).to_contain_text("No model is loaded")
+        expect(page.locator("#continuation-note")).to_contain_text("Continues the run on show")
+        assert not opened

@@ -5,7 +5,7 @@ structgen.drafts = (() => {
   const PREFIX = "structgen.draft.";
   const { read, write } = structgen;
   // The visitor's keys are not kept, and a new run or an automatic temperature is nothing typed.
-  const typed = ({ token, key, run, automatic, ...rest }) => (automatic ? { ...rest, temperature: null } : rest);
+  const typed = ({ token, key, run, continuing, automatic, ...rest }) => (automatic ? { ...rest, temperature: null } : rest);
   function same(...forms) {
     const [one, other] = forms.map(typed);
     return Object.keys(one).every((name) => one[name] === other[name]);
