@@ -1,6 +1,7 @@
 """From rows of cells, as CSV and xlsx have them, to a table."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from itertools import chain, dropwhile, islice, zip_longest
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from structgen.tables.column_types import ColumnTypes
 from structgen.tables.csv_guard import unguard
 from structgen.tables.header import SAMPLE_ROWS, clean_name, filled_cells, find_header, is_numeric, unused_name
 from structgen.tables.hidden import with_hidden
-from structgen.tables.number_format import show_number
+from structgen.tables.number_format import show_number, unit_of
 from structgen.tables.spool import Spool
 from structgen.tables.table import Source, Table
 
@@ -51,6 +52,7 @@ def from_grid(
     unnamed = set(range(len(names))) - used
     first = last = None
     hidden_rows = bytearray()
+    units: dict[int, set[str]] = defaultdict(set)
     for line in below:
         number, cells, formatted = line
         if _is_empty(cells):
@@ -72,6 +74,7 @@ def from_grid(
             types.add(place, value, None if number_format == "General" else number_format)
             if (text := show_number(value, number_format)) and text != as_text(cells[place]):
                 shown[place] = text
+                units[place].add(unit_of(number_format))
         spool.append([list(map(unguard, cells)) if guarded else cells, shown])
         if hidden and hidden.rows:
             hidden_rows.append(hidden.rows[number])
@@ -83,7 +86,15 @@ def from_grid(
     columns = _name_columns(names, sorted(used), source)
     hidden_columns = [name for place, name in columns.items() if hidden and place in hidden.places]
     _note_hidden(hidden_columns, hidden_rows.count(1), source)
-    table = Table(list(columns.values()), lambda: _rows(spool, columns, "" if separator else None), source.notes)
+    # An output has one format for a column, and would lose which amounts are in $ and which in €.
+    as_shown = [place for place, found in units.items() if len(found - {""}) > 1]
+    for place in as_shown:
+        mixed = " and ".join(sorted(units[place] - {""}))
+        source.notes.append(
+            f'{source.name}: "{columns[place]:.60}" mixes {mixed:.60}, so it is read as the text shown.'
+        )
+    empty = "" if separator else None
+    table = Table(list(columns.values()), lambda: _rows(spool, columns, empty, as_shown), source.notes)
     table.types, table.header_row = with_hidden(types.by_name(columns), hidden_columns, hidden_rows), header.number
     return table
 
@@ -164,9 +175,11 @@ def _name_columns(names: list[str], places: list[int], source: Source) -> dict[i
     return columns
 
 
-def _rows(spool: Spool, columns: dict[int, str], empty: str | None) -> Iterator[Row | InputRow]:
+def _rows(spool: Spool, columns: dict[int, str], empty: str | None, as_shown: list[int]) -> Iterator[Row | InputRow]:
     names, width = list(columns.values()), max(columns, default=-1) + 1
     for cells, shown in spool:
+        for place in shown.keys() & as_shown if as_shown else ():
+            cells[place] = shown.pop(place)
         if len(cells) < width:
             cells += [empty] * (width - len(cells))
         if len(columns) < width:

@@ -39,6 +39,12 @@ def show_number(value: Any, number_format: str) -> str | None:
 
 
 @lru_cache(256)
+def unit_of(number_format: str) -> str:
+    """The currency or other unit that a format shows, or ""."""
+    return re.sub(r"[-+\d\s.,'()]", "", show_number(1, number_format) or "")
+
+
+@lru_cache(256)
 def _sections(number_format: str) -> list[list[str]]:
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(number_format):

@@ -257,3 +257,13 @@ def test_a_long_cell_comes_back_whole_from_a_sheet_that_was_sorted(tmp_path):
     book.active["A2"], book.active["A3"] = book.active["A3"].value, book.active["A2"].value
     book.save(tmp_path / "t.xlsx")
     assert [row["text"] for row in open_table(tmp_path / "t.xlsx")] == texts[::-1]
+
+
+def test_a_column_of_two_currencies_keeps_both(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["price"], [5], [7.5], [2]):
+        book.active.append(row)
+    book.active["A2"].number_format, book.active["A3"].number_format = '"$"0.00', "0.00 [$€-407]"
+    book.save(tmp_path / "t.xlsx")
+    table = open_table(tmp_path / "t.xlsx")
+    assert [row["price"] for row in table] == ["$5.00", "7.50 €", 2] and "mixes $ and €" in table.notes[0]
