@@ -1,19 +1,26 @@
-"""A run's statement of accuracy and its scores, as static/results/accuracy.js draws them."""
+"""A run's statement of accuracy, its scores and its counts, as static/results/accuracy.js and counts.js draw them."""
 
 from typing import Any
 
+from structgen.quality.counts import can_count
 from structgen.quality.scoring import Scores
 from structgen.quality.wording import percent
 from structgen.run.opened import Run
 from structgen.run.review.comparing import Comparison
 from structgen.ui.cells import as_text
+from structgen.ui.results import is_comparable
 
 # How many rows the review view offers before it shows the result, where the audit asks for no other number.
 _SITTING_ROWS = 10
+_LEARNING_ROWS = 25
+_COUNTS_SHOWN = 200
 
 
-def verdict(review: Run) -> dict[str, Any]:
-    audit, forecast = review.audit(), review.forecast()
+def verdict(run: Run, target: float | None) -> dict[str, Any]:
+    audit, forecast = run.audit(), run.forecast()
+    comparison = run.comparison() if is_comparable(run) else None
+    learns = bool(run.recipe and run.recipe.learn)
+    by_doubt = _LEARNING_ROWS if learns else max(forecast.rows, 1) if forecast else _SITTING_ROWS
     return {
         "statement": audit.remarks(),
         "figures": [
@@ -22,23 +29,39 @@ def verdict(review: Run) -> dict[str, Any]:
             for name, one in audit.ranges()
         ],
         "forecast": forecast and forecast.text,
+        "target": run.target(target)._asdict() if target else None,
+        "base": comparison and _beside_base(comparison),
+        "changed": comparison.changed if comparison else 0,
         "needed": audit.needed,
         "checked": audit.checked,
-        "left": audit.rows - audit.checked,
-        "goals": {"random": audit.needed or _SITTING_ROWS, "doubt": forecast.rows if forecast else _SITTING_ROWS},
+        "left": audit.unchecked + audit.failed,
+        "taught": len(run.taught()),
+        "learns": learns,
+        "goals": {"random": audit.needed or _SITTING_ROWS, "doubt": by_doubt},
+        "fields": [field.name for field in run.fields],
+        "countable": [
+            field.name for field in run.fields if can_count(field) or (run.job and field.name in run.job.lists)
+        ],
     }
 
 
-def comparison_tables(comparison: Comparison) -> dict[str, Any]:
-    return score_tables(comparison.later, comparison.earlier) | {
-        "notes": [] if comparison.later else comparison.lines()
+def counts(run: Run, name: str) -> dict[str, Any]:
+    counted = run.counts(name)
+    values = [{"value": as_text(value), **count} for value, count in counted.by_value.items()]
+    more = f" The workbook has all {len(values):,} values." if len(values) > _COUNTS_SHOWN else ""
+    return {"counts": values[:_COUNTS_SHOWN], "note": counted.note + more}
+
+
+def _beside_base(comparison: Comparison) -> dict[str, Any]:
+    earlier = comparison.earlier.accuracy()
+    return {
+        "head": ["Answered right in the sample", "This run", "Earlier run"],
+        "rows": [[name, _share(*now), _share(*earlier[name])] for name, now in comparison.later.accuracy().items()],
     }
 
 
-def score_tables(scores: Scores, earlier: Scores | None = None) -> dict[str, Any]:
-    """`earlier` is another run's scores on the same rows, which get a column of their own."""
-    columns = [scores, earlier] if earlier else [scores]
-    right = [[name, *(_share(*one.accuracy().get(name, (0, 0))) for one in columns)] for name in scores.accuracy()]
+def score_tables(scores: Scores) -> dict[str, Any]:
+    right = [[name, _share(*counted)] for name, counted in scores.accuracy().items()]
     items = [
         [name, _share(matched, wanted), f"{given - matched:,}"]
         for name, (matched, wanted, given) in scores.items().items()
@@ -53,7 +76,7 @@ def score_tables(scores: Scores, earlier: Scores | None = None) -> dict[str, Any
         for name, pairs in scores.confusions().items()
     ]
     tables = [
-        {"head": ["Field", "This run", "The checked run"] if earlier else ["Field", "Right"], "rows": right},
+        {"head": ["Field", "Right"], "rows": right},
         {"head": ["List", "Items found", "Wrong or extra"], "rows": items},
         *confusions,
     ]

@@ -4,12 +4,12 @@ Values travel as text, since JavaScript would round a long integer. None is an e
 """
 
 import json
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from structgen.errors import InputError
-from structgen.quality.gold import read_value
 from structgen.quality.outputs import readings
 from structgen.records import OutputField
 
@@ -25,6 +25,7 @@ class Item(BaseModel):
 
 
 Edit = str | list[Item] | None
+Reader = Callable[[str, OutputField], Any]
 
 
 def as_text(value: Any) -> str:
@@ -36,6 +37,7 @@ def describe(field: OutputField) -> dict[str, Any]:
     return {
         "name": field.name,
         "type": _control(field),
+        "whole": not field.path,
         "nullable": field.nullable,
         "choices": list(map(as_text, field.choices)),
         "items": list(map(describe, field.items)),
@@ -53,29 +55,41 @@ def to_control(field: OutputField, value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False, indent=2) if _control(field) == "json" else as_text(value)
 
 
-def from_control(field: OutputField, edit: Edit) -> Any:
+def from_control(field: OutputField, edit: Edit, read: Reader) -> Any:
     """The value that the user means. Whether the schema allows it is judged when it is stored."""
     if isinstance(edit, list):
-        return [_item(field, item) for item in edit]
+        return [_item(field, item, read) for item in edit]
     if edit is None:
         return None
     if _control(field) == "json":
         return _parse(field, edit)
     if _control(field) == "text":
         return edit
-    return next((choice for choice in field.choices if as_text(choice) == edit), None) or read_value(edit, field)
+    return next((choice for choice in field.choices if as_text(choice) == edit), None) or read(edit, field)
 
 
-def changes(fields: tuple[OutputField, ...] | list[OutputField], edits: dict[str, Edit]) -> dict[str, Any]:
-    by_name = {field.name: field for field in fields}
-    if unknown := edits.keys() - by_name.keys():
-        raise InputError(f'This run has no field "{min(unknown):.60}". Reload the page.')
-    return {name: from_control(by_name[name], edit) for name, edit in edits.items()}
+def changes(fields: Sequence[OutputField], edits: dict[str, Edit], read: Reader) -> dict[str, Any]:
+    return {name: from_control(field_at(fields, name), edit, read) for name, edit in edits.items()}
 
 
-def _item(field: OutputField, item: Item) -> Any:
+def seen_values(fields: Sequence[OutputField], seen: dict[str, str]) -> dict[str, Any]:
+    """What the user's controls held before they were changed."""
+    return {name: _parse(field_at(fields, name), text) for name, text in seen.items()}
+
+
+def field_at(fields: Sequence[OutputField], path: str) -> OutputField:
+    """The field of this name or, for a path such as "items.0.price", that of a list's item."""
+    for field in fields:
+        if field.name == path:
+            return field
+        if field.items and path.startswith(f"{field.name}."):
+            return field_at(field.items, path.removeprefix(f"{field.name}.").partition(".")[2] or "output")
+    raise InputError(f'This run has no field "{path:.60}". Reload the page.')
+
+
+def _item(field: OutputField, item: Item, read: Reader) -> Any:
     was = None if item.was is None else _parse(field, item.was)
-    return readings(changes(field.items, item.cells), field.items, was)[0] if item.cells else was
+    return readings(changes(field.items, item.cells, read), field.items, was)[0] if item.cells else was
 
 
 def _parse(field: OutputField, text: str) -> Any:

@@ -62,10 +62,11 @@ class Results:
             for role, names in (("lead", self._lead), ("input", self._others))
         )
         if record["status"] == "valid":
-            status = "checked" if record.get("checked") else "warning" if record["warnings"] else "valid"
+            is_checked = len(record.get("checked_fields", ())) == len(self._run.fields)
+            status = "checked" if is_checked else "warning" if record["warnings"] else "valid"
             lines = self._answers(record)
         else:
-            status = record["status"]
+            status = "empty" if record.get("skipped") else record["status"]
             lines = [[_cell(record["error"], "reason") | {"span": len(self._layout.field_columns)}]]
         lines = [[*lead, *line, _cell(status, "status"), *others] for line in lines]
         return {"position": position, "label": row_label(self._run, record), "lines": lines}
@@ -81,7 +82,7 @@ class Results:
                 if field == self._exploded:
                     line += self._item(field, record, item, flat, marks[field.name])
                 else:
-                    cell = _cell(_in_brief(field, field.pick(record["output"])), "generated")
+                    cell = _cell(in_brief(field, field.pick(record["output"])), "generated")
                     line.append(cell | marks[field.name] | {"field": field.name})
             lines.append(line)
         return lines
@@ -99,7 +100,8 @@ class Results:
         cells = []
         for part, sure in zip(field.items, sureness, strict=True):
             value = part.pick(items[item])
-            cell = _cell(value, "generated") | {"field": field.name, "item": item, "part": part.name}
+            path = ".".join((field.name, str(item), *part.path))
+            cell = _cell(value, "generated") | {"field": field.name, "path": path, "checked": marks["checked"]}
             if value != part.pick(was):
                 cell["was"] = _shorten(part.pick(was))
             elif sure is not None:
@@ -110,20 +112,28 @@ class Results:
 
 
 def field_marks(run: Run, doubt: Doubt, record: Record) -> dict[str, Cell]:
-    """For each field: how sure it is, whether it is doubtful, what the model said if corrected, and differing gold."""
+    """For each field: how sure, doubtful or checked it is, and the model's, the base's and gold values if others."""
     sureness = record["confidence"] | doubt.chances(record)
     doubtful, differences = doubt.cells(record), run.differences(record)
+    changes = run.changes(record) if is_comparable(run) else {}
     marks: dict[str, Cell] = {}
     for field in run.fields:
         name = field.name
-        mark = marks[name] = {"doubtful": name in doubtful}
+        mark = marks[name] = {"doubtful": name in doubtful, "checked": name in record.get("checked_fields", ())}
         if name in record.get("corrected", ()):
-            mark["was"] = _shorten(_in_brief(field, field.pick(record["model_output"])))
+            mark["was"] = _shorten(in_brief(field, field.pick(record["model_output"])))
         elif (sure := sureness.get(name)) is not None:
             mark["sure"] = percent(sure)
+        if name in changes and not mark["checked"]:
+            mark["before"] = _shorten(in_brief(field, changes[name]))
         if name in differences:
             mark["gold"] = _shorten(differences[name])
     return marks
+
+
+def is_comparable(run: Run) -> bool:
+    """Comparing a run with its base reads both whole, so it waits until no more rows are to come."""
+    return bool(run.base_id and (state := run.stored.state()).done == state.total)
 
 
 def row_label(run: Run, record: Record) -> str:
@@ -131,7 +141,7 @@ def row_label(run: Run, record: Record) -> str:
     return f"{record['row'] + 1}" + (f".{record['sample'] + 1}" if run.samples > 1 else "")
 
 
-def _in_brief(field: OutputField, value: Any) -> Any:
+def in_brief(field: OutputField, value: Any) -> Any:
     """A list as its items' values, which read better in a cell than JSON does."""
     if not (field.items and value):
         return value

@@ -48,7 +48,7 @@ def serve(settings: Settings, opener: Opener | None = None, review: str | None =
         scratch = stack.enter_context(closing(Scratch(settings)))
         host = stack.enter_context(closing(EngineHost(settings, opener, idle=review is not None)))
         service = stack.enter_context(closing(Service(settings, host, shared=True)))
-        viewer = Viewer(service, host, scratch, invitation)
+        viewer = Viewer(service, host, scratch, invitation, settings)
         editor = Editor(scratch, limits, FormRuns(service, viewer))
 
         # Gradio has no argument for its upload folder.

@@ -45,6 +45,12 @@ def finished(page, summary):
     expect(page.locator("#results .summary[aria-busy=false]")).to_contain_text(summary)
 
 
+def on_show(page, done):
+    """Waits for the review view to move on after that many rows. Returns whether it shows another, or has paused."""
+    expect(page.locator(".review[aria-busy=false] .tally")).to_have_text(re.compile(f"^{done} of "))
+    return page.locator(".review form").is_visible()
+
+
 def download(page, button):
     with page.expect_download() as started:
         press(page, button)

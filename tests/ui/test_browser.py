@@ -154,6 +154,26 @@ def test_retry_failed_rows_keeps_the_good_ones(visit, shared_site):
     assert list(map(name_in, shared_site[1].requests)) == ["Ron Weasley"]
 
 
+def test_a_retry_takes_the_raised_token_limit_and_leaves_the_rest_of_a_stopped_run(visit):
+    engine = SteppedEngine()
+    page = visit(engine)
+    press(page, "Generate")
+    until(lambda: len(engine.held) == 6)
+    for _, future in engine.held[:2]:
+        future.set_exception(RowError("Raise max_new_tokens."))
+    expect(page.locator(".summary")).to_contain_text("2 failed")
+    press(page, "Stop")
+    finished(page, "Stopped at 2 of 6 rows")
+    press(page, "Sampling.*")
+    page.locator("#max_new_tokens input[type=number]").fill("600")
+    press(page, "Retry failed rows")
+    engine.answer("Hermione Granger")
+    expect(page.locator(".summary")).to_contain_text("Retried 1 of 2 failed rows")
+    assert [request.sampling.max_new_tokens for request, _ in engine.waiting()] == [600]
+    engine.answer("Ron Weasley")
+    finished(page, "Stopped at 2 of 6 rows · 2 valid")
+
+
 def test_the_page_works_while_the_model_loads_and_restarts_a_failed_engine(visit):
     failed, attempts = threading.Event(), []
     engine = FakeEngine(character)

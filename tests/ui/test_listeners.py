@@ -9,6 +9,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError, RowError
+from structgen.quality.gold import read_value
 from structgen.records import OutputField
 from structgen.ui import cells
 from tests.support.fake import FakeEngine
@@ -39,9 +40,9 @@ def test_a_run_belongs_to_its_browser_and_its_downloads_go_with_it(site):
     run, _ = owner.generate(rows="Luna Lovegood")
     own, _ = stranger.generate(rows="Luna Lovegood")
     assert [info["id"] for info in stranger.ask("runs")["runs"]] == [own]
-    for about in ("page", "row", "next", "check", "undo", "accuracy", "scores", "export", "stop", "delete"):
+    reading = ("page", "row", "original", "read", "choices", "next", "accuracy", "scores", "counts", "export")
+    for about in (*reading, "check", "undo", "learn", "stop", "delete"):
         assert "no stored run" in stranger.ask(about, run=run, format="csv")["fault"], about
-    assert "no stored run" in stranger.ask("scores", run=own, against=run)["fault"]
     ticket = stranger.ask("resume", run=run, retry=True)["ticket"]
     assert "no stored run" in until(lambda: stranger.ask("runs", ticket=ticket)["error"])
 
@@ -74,7 +75,7 @@ def test_edits_are_validated_and_long_integers_travel_as_text(visitor):
     assert "house" in visitor.ask("check", run=run, changes={"house": None})["fault"]
     assert visitor.ask("accuracy", run=run)["checked"] == 0
     field = OutputField(("count",), "integer")
-    assert cells.from_control(field, cells.to_control(field, 2**70)) == 2**70
+    assert cells.from_control(field, cells.to_control(field, 2**70), read_value) == 2**70
     assert cells.to_control(field, 2**70) == str(2**70)
 
 

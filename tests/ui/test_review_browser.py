@@ -11,7 +11,7 @@ from structgen.errors import RowError
 from structgen.tables import read_table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, Person, person
-from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, keys, press, records
+from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, keys, on_show, press, records
 from tests.ui.site import character, name_in, running
 
 pytestmark = pytest.mark.browser
@@ -82,7 +82,7 @@ def test_each_type_of_cell_is_corrected_in_place_by_a_control_that_fits(visit):
     page.get_by_label("One row per item").check()
     expect(page.locator(ROWS)).to_have_count(3)
     cell(page, 1, 5).click()
-    expect(form).to_contain_text("items.count")
+    expect(form.get_by_label("count").last).to_be_focused()
     page.keyboard.type("1,200")
     keys(page, "Enter")
     expect(cell(page, 1, 5)).to_have_text("1200")
@@ -130,7 +130,7 @@ def test_items_are_added_and_removed_and_a_failed_row_is_filled_in(visit):
     assert second == {"shop": "Torn", "paid": False, "due": None, "size": "large", "items": [], "extra": {}}
 
 
-def test_a_slow_reply_confirms_and_keeps_only_the_row_on_show(visit, shared_site):
+def test_a_slow_reply_confirms_only_the_row_on_show(visit, shared_site):
     page = visit()
     generate(page, "6 of 6 valid")
     press(page, "name")
@@ -138,7 +138,7 @@ def test_a_slow_reply_confirms_and_keeps_only_the_row_on_show(visit, shared_site
     page.locator(ROWS).first.locator("th").click()
     expect(page.locator(".review h2")).to_have_text("Row 6")
     expect(page.locator(".prompt")).to_contain_text("Cedric Diggory is a character")
-    page.get_by_label("eye_color").fill("slate grey")
+    page.get_by_label("eye_color", exact=True).fill("slate grey")
 
     held = []
     page.route("**/component_server/**", lambda route: hold(route, held))
@@ -146,17 +146,16 @@ def test_a_slow_reply_confirms_and_keeps_only_the_row_on_show(visit, shared_site
     while not held:
         page.wait_for_timeout(50)
     keys(page, "Enter", "Enter")
-    press(page, "Keep as an example")
+    page.locator(".confirm").click()
     held[0].abort()
     page.unroute_all()
     expect(page.locator(".review > .fault")).to_be_visible()
-    expect(page.locator(".review h2")).to_have_text("Row 6")
-
-    for outcome in ("Added 1 example.", "Nothing changed"):
-        press(page, "Keep as an example")
-        expect(page.locator(".review .kept")).to_contain_text(outcome)
+    expect(page.locator(".review[aria-busy=false] h2")).to_have_text("Row 6")
     keys(page, "Escape")
     expect(page.locator(".badge.checked")).to_have_count(1)
+    for outcome in ("Added 1 example.", "Nothing changed"):
+        press(page, "Use 1 checked row as an example")
+        expect(page.locator(".kept")).to_contain_text(outcome)
     press(page, "Try 3 rows")
     finished(page, "3 of 3 valid")
     assert str(shared_site[1].requests[-1].prompt.turns).count("slate grey") == 1
@@ -171,7 +170,7 @@ def hold(route, held):
 
 def test_a_sample_by_keyboard_gives_a_statement_and_scores_the_next_run(visit):
     def unsure_of_every_fourth(request):
-        wrong = int(name_in(request)) % 4 == 0
+        wrong = int(name_in(request)) % 4 == 0 and "Sort" not in str(request.prompt)
         text = json.dumps({"house": "Slytherin" if wrong else "Ravenclaw"})
         return Answer(text, "end", [(11, 0.0), (9, -1.0 if wrong else -0.02), (2, 0.0)])
 
@@ -203,6 +202,8 @@ def test_a_sample_by_keyboard_gives_a_statement_and_scores_the_next_run(visit):
     expect(page.locator(".review h2")).to_have_text(first)
     keys(page, "Escape")
     finished(page, "20 checked")
+    page.get_by_label("Target, in percent").fill("100")
+    expect(page.locator(".accuracy .target")).to_contain_text("out of reach")
     page.get_by_label("Rows to show").select_option("Doubtful")
     expect(page.locator(f"{ROWS} td.generated:not(.doubtful)")).to_have_count(0)
     expect(cell(page, 0, 0)).to_have_text("Slytherin")
@@ -210,8 +211,75 @@ def test_a_sample_by_keyboard_gives_a_statement_and_scores_the_next_run(visit):
     page.locator("#prompt textarea").fill("Sort {{name}}.")
     press(page, "Generate")
     expect(page.locator(".stored summary")).to_have_text("Stored runs (2)")
-    page.get_by_label("Score against").select_option(index=1)
-    expect(page.locator(".scores table").first).to_have_text(re.compile(r"The checked runhouse(\d+% \(\d+ of 20\)){2}"))
+    finished(page, "200 of 200 valid · 20 checked")
+    expect(page.locator(".accuracy td").nth(1)).to_have_text("100% (20 of 20)")
+    expect(page.locator(".accuracy td").nth(2)).to_have_text(re.compile(r"\(\d+ of 20\)"))
+    expect(page.locator(".changes").first).to_contain_text("50 cells changed")
+    press(page, "Show them")
+    expect(page.locator(ROWS)).to_have_count(50)
+    expect(page.locator("td .before").first).to_have_text("was: Slytherin")
+    page.get_by_text("Stored runs (2)").click()
+    expect(page.locator(".stored li").first).to_have_text(re.compile("Sort {{name}}.*continues the run of.*20 checked"))
+
+    aim = page.locator(".accuracy .target")
+    for percent, outcome in (("50", "is proven"), ("90", "not proven yet")):
+        page.get_by_label("Target, in percent").fill(percent)
+        expect(aim).to_contain_text(outcome)
+    press(page, "Check a random sample")
+    done = 0
+    while on_show(page, done):
+        keys(page, "Enter")
+        done += 1
+    expect(page.locator(".pause .target")).to_contain_text("90% of rows right is proven")
+    assert 0 < done < 40
+
+
+def test_two_tabs_lose_no_correction_and_undo_takes_back_one_cell(visit):
+    first = orders(visit)
+    second = first.context.new_page()
+    second.goto(first.url)
+    for tab, item, what in ((first, 0, "cup"), (second, 1, "pan")):
+        tab.locator(ROWS).first.locator("th").click()
+        tab.get_by_label("what", exact=True).nth(item).fill(what)
+        tab.get_by_label("shop", exact=True).fill(f"Shop {item}")
+    keys(first, "PageDown")
+    expect(first.locator(".review h2")).to_have_text("Row 2")
+    keys(first, "Escape")
+    keys(second, "PageDown")
+    expect(second.locator(".review > .fault")).to_contain_text('changed elsewhere to "Shop 0"')
+    expect(second.locator(".review")).to_have_attribute("aria-busy", "false")
+    keys(second, "PageDown")
+    expect(second.locator(".review h2")).to_have_text("Row 2")
+    record = records(first)[0]
+    assert record["checked_fields"] == ["shop", "items"]
+    assert [record["output"]["shop"], *(item["what"] for item in record["output"]["items"])] == ["Shop 1", "cup", "pan"]
+
+    first.locator(ROWS).first.locator("th").click()
+    expect(first.locator(".review .value")).to_have_text(["Shop 1", "cup, 2; pan, 1"])
+    first.get_by_label("Undo shop").click()
+    expect(first.get_by_label("shop", exact=True)).to_have_value("Honeydukes")
+    keys(first, "Escape")
+    assert records(first)[0]["checked_fields"] == ["items"]
+
+
+def test_a_phone_shows_the_text_that_was_read_and_confirms_no_field_unseen(visit):
+    page = visit(reply=order, viewport=(390, 720))
+    describe(page, "a\tb\tc\td\tname\n1\t2\t3\t4\tFrom Honeydukes", ORDER, "Read {{name}}")
+    generate(page, "1 of 1 valid")
+    cell(page, 0, 0).click()
+    expect(page.locator(".cell-editor .read")).to_have_text("From Honeydukes")
+    expect(page.locator(".cell-editor")).to_be_in_viewport(ratio=0.99)
+    press(page, "Cancel")
+    press(page, "Check a random sample")
+    expect(page.locator(".source > dl")).to_have_text("nameFrom Honeydukes")
+    press(page, "More fields")
+    expect(page.get_by_label("extra", exact=True)).to_be_in_viewport()
+    expect(page.locator(".tally")).to_have_text("0 of 1 checked")
+    page.get_by_label("Fields to check").select_option("paid")
+    expect(page.locator(".review .field:has(input) strong")).to_have_text(["paid"])
+    press(page, "Confirm")
+    press(page, "Back to the table")
+    assert records(page)[0]["checked_fields"] == ["paid"]
 
 
 def test_the_review_address_opens_a_command_lines_run_to_its_holder_alone(visit, home):

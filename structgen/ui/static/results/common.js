@@ -25,7 +25,7 @@ function say(selector, text) {
 
 // Shows a message, or hides its place when there is none.
 function notify(selector, text) {
-  say(selector, text ?? "").hidden = !text;
+  say(selector, text || "").hidden = !text;
 }
 
 // Draws one child for each item. A child whose item has not changed is kept, and with it the focus and a click under way.

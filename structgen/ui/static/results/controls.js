@@ -3,23 +3,30 @@
 const MAX_PILLS = 8;
 let radioGroups = 0;
 
-function control(field, value) {
-  const kinds = { choice: choiceControl, switch: yesNoControl, list: listControl };
+// `path` leads to the value in the row's output, as the keys of its evidence do.
+function control(field, value, path = field.name) {
+  const long = field.searched || field.choices.length > MAX_PILLS;
+  const kinds = { choice: long ? searchControl : choiceControl, switch: yesNoControl, list: listControl };
   const moment = ["date", "time", "date-time"].includes(field.type);
-  const plain = (kinds[field.type] ?? (moment ? momentControl : textControl))(field, value);
+  const plain = (kinds[field.type] ?? (moment ? momentControl : textControl))({ ...field, path }, value);
   const { node, read } = field.nullable && !["choice", "switch"].includes(field.type) ? withEmpty(field, value, plain) : plain;
-  const initial = JSON.stringify(read());
-  return {
+  let saved = JSON.stringify(read());
+  const box = () => node.querySelector("[type=radio]:checked") ?? node.querySelector("input, textarea, button");
+  node.dataset.path = path;
+  return (node.control = {
     node,
     read,
+    path,
     name: field.name,
-    changed: () => JSON.stringify(read()) !== initial,
+    changed: () => JSON.stringify(read()) !== saved,
+    savedAs: (sent) => (saved = JSON.stringify(sent)),
     focus() {
-      const target = node.querySelector("[type=radio]:checked") ?? node.querySelector("input, textarea, select, button");
-      target.focus();
-      if (["text", "number"].includes(field.type)) target.select();
+      box().focus();
+      if (["text", "number"].includes(field.type)) box().select();
     },
-  };
+    // Only a box can be filled from a text.
+    fill: kinds[field.type] ? null : (text) => Object.assign(box(), { value: text }).dispatchEvent(new Event("input", { bubbles: true })),
+  });
 }
 
 function withEmpty(field, value, { node, read }) {
@@ -32,29 +39,87 @@ function withEmpty(field, value, { node, read }) {
   };
 }
 
+function pill(group, choice, checked, text = choice ?? "Empty", key = null) {
+  const radio = make("input", { type: "radio", name: group, checked, choice, ariaLabel: text });
+  return make("label", { className: choice === null ? "none" : "" }, radio, key && make("kbd", {}, key), text);
+}
+
+const isCharacter = (event) => event.key.length === 1 && !(event.ctrlKey || event.metaKey || event.altKey);
+
+function choose(radio) {
+  if (!radio) return;
+  Object.assign(radio, { checked: true }).focus();
+  radio.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
 function choiceControl(field, value, labels = new Map()) {
+  const group = `choice-${radioGroups++}`;
   const choices = field.nullable ? [...field.choices, null] : field.choices;
-  if (choices.length > MAX_PILLS) {
-    const options = choices.map((choice) => make("option", {}, choice ?? "Empty"));
-    const select = make("select", { ariaLabel: field.name }, ...options);
-    select.selectedIndex = choices.indexOf(value);
-    return { node: make("div", {}, select), read: () => choices[select.selectedIndex] ?? null };
-  }
-  const name = `choice-${radioGroups++}`;
-  const radios = choices.map((choice) => make("input", { type: "radio", name, checked: choice === value }));
-  const pills = choices.map((choice, at) =>
-    make("label", { className: choice === null ? "none" : "" }, radios[at], labels.get(choice) ?? choice ?? "Empty"),
-  );
+  const pills = choices.map((choice) => pill(group, choice, choice === value, labels.get(choice)));
   const node = make("div", { className: "pills", role: "radiogroup", ariaLabel: field.name }, ...pills);
   // A letter picks the next choice that starts with it, as in a list.
   node.onkeydown = (event) => {
-    if (event.key.length > 1 || event.ctrlKey || event.metaKey || event.altKey) return;
-    const fits = radios.filter((_, at) => pills[at].textContent.toLowerCase().startsWith(event.key.toLowerCase()));
-    const next = fits[(fits.indexOf(event.target) + 1) % fits.length];
-    if (next) Object.assign(next, { checked: true }).focus();
+    if (!isCharacter(event)) return;
+    const fits = pills.filter((one) => one.textContent.toLowerCase().startsWith(event.key.toLowerCase()));
+    choose(fits[(fits.indexOf(event.target.parentNode) + 1) % fits.length]?.control);
   };
-  return { node, read: () => choices[radios.findIndex((radio) => radio.checked)] ?? null };
+  return { node, read: () => node.querySelector(":checked")?.choice ?? null };
 }
+
+// Many choices: the likeliest come first, on number keys, and a letter starts a search of the rest.
+function searchControl(field, value) {
+  const group = `choice-${radioGroups++}`;
+  const pills = make("div", { className: "pills", role: "radiogroup", ariaLabel: field.name });
+  const search = make("input", { type: "search", placeholder: "Type to search", ariaLabel: `Search ${field.name}`, maxLength: 200 });
+  const status = make("small", { role: "status" });
+  let chosen = value;
+  let found = [];
+
+  async function matching(text) {
+    if (!field.searched) return field.choices.filter((choice) => plainWords(choice).includes(plainWords(text))).map((one) => [one]);
+    return (await ask("choices", { run: sitting?.run ?? run, field: field.path, search: text })).choices ?? [];
+  }
+
+  function draw() {
+    const searching = search.value.trim();
+    const own = chosen === null && !field.nullable ? [] : [chosen];
+    const first = searching ? found.map(([choice]) => choice) : [...own.filter((one) => !field.likeliest?.includes(one)), ...(field.likeliest ?? [])];
+    const rest = searching ? own : [...field.choices, ...(field.nullable ? [null] : [])];
+    const names = new Map(searching ? found : []);
+    pills.replaceChildren(
+      ...[...new Set([...first, ...rest])].map((choice, at) => {
+        const text = (names.get(choice) ?? choice) === choice ? undefined : `${choice} (${names.get(choice)})`;
+        return pill(group, choice, own.includes(choice), text, at < 9 && String(at + 1));
+      }),
+    );
+    pills.scrollTop = 0;
+    status.textContent = searching && !found.length ? "No choice matches." : "";
+  }
+
+  const refresh = oneAtATime(async () => {
+    found = search.value.trim() ? await matching(search.value.trim()) : [];
+    draw();
+  });
+
+  search.oninput = refresh;
+  // Enter takes the best match and shows it. It does not confirm the row, whose value was another until now.
+  search.onkeydown = async (event) => {
+    if (!["Enter", "ArrowDown"].includes(event.key) || !search.value.trim()) return;
+    event.preventDefault();
+    event.stopPropagation();
+    await refresh();
+    if (found.length) choose(pills.firstChild.control);
+  };
+  pills.oninput = ({ target }) => (chosen = target.choice);
+  pills.onkeydown = (event) => {
+    if (/^[1-9]$/.test(event.key) && isCharacter(event)) choose(pills.children[event.key - 1]?.control);
+    else if (isCharacter(event) && event.key !== " ") Object.assign(search, { value: "" }).focus();
+  };
+  draw();
+  return { node: make("div", { className: "searched" }, search, status, pills), read: () => chosen };
+}
+
+const plainWords = (text) => text.toLowerCase().replace(/[\s_-]+/g, " ");
 
 function yesNoControl(field, value) {
   const labels = new Map([["true", "Yes"], ["false", "No"]]);
@@ -80,11 +145,13 @@ function textControl(field, value) {
 // An item goes back as the JSON that it came with and the cells that were changed.
 function listControl(field, value) {
   const items = [];
+  let added = 0;
   const list = make("ol", { className: "items" });
   const touch = () => list.dispatchEvent(new Event("input", { bubbles: true }));
 
   function add({ was = null, cells = {} }) {
-    const controls = field.items.map((part) => control(part, cells[part.name] ?? null));
+    const path = `${field.path}.${added++}`;
+    const controls = field.items.map((part) => control(part, cells[part.name] ?? null, part.whole ? path : `${path}.${part.name}`));
     const item = { was, controls };
     const remove = button("✕", () => {
       items.splice(items.indexOf(item), 1);

@@ -5,25 +5,25 @@ let cellClicks = 0;
 
 async function editCell(cell, position) {
   const click = ++cellClicks;
-  const { field: name, item, part } = cell.edits;
+  const { field: name, path } = cell.edits;
   const place = { position, item: cell.parentNode.dataset.item, column: cell.cellIndex };
   // A change that is being saved, or was refused, keeps the form.
   if (editing && !(await editing.saving)) return;
   const row = await act("row", { position });
   if (row.fault || click !== cellClicks) return;
 
+  // A check covers a whole field, so a list is shown whole, whichever of its items was clicked.
   const field = row.fields.find((one) => one.name === name);
-  const entry = item == null ? null : field.value?.[item];
-  const input = entry ? control(field.items.find((one) => one.name === part), entry.cells[part]) : control(field, field.value);
-  const listWith = (value) => field.value.map(({ was }, at) => ({ was, cells: at === item ? { [part]: value } : {} }));
-  editing = { row, input, place, changes: () => ({ [name]: entry ? listWith(input.read()) : input.read() }) };
-
-  find(".cell-editor .slot").replaceChildren(fieldBlock(entry ? { name: `${name}.${part}` } : field, input));
+  const draw = (now) => fieldBlock(now, true, () => undoCell(row, name));
+  editing = { row, place, draw, blocks: [draw(field)] };
+  find(".cell-editor .slot").replaceChildren(editing.blocks[0].node);
+  const read = row.inputs.filter((input) => input.read);
+  say(".cell-editor .read", read.map(({ pieces }) => pieces.map(({ text }) => text).join("")).join("\n"));
   say(".cell-editor .buttons small", `Row ${row.label}`);
   notify(".cell-editor .fault", null);
   cellForm.showPopover();
   revealCellEditor();
-  input.focus();
+  focusPath(editing.blocks[0], path);
 }
 
 // The table may have been drawn again since the form opened.
@@ -60,34 +60,43 @@ function closeCellEditor() {
 }
 
 function leaveCell() {
-  if (editing?.input.changed()) saveCell();
+  if (editing?.blocks.some(isChanged)) saveCell();
   else closeCellEditor();
 }
 
 // Resolves to whether the cell was saved.
 function saveCell() {
   const edit = editing;
-  const { run: id, position, label, checked } = edit.row;
-  return (edit.saving ??= ask("check", { run: id, position, changes: edit.changes() }).then((reply) => {
-    edit.saving = null;
-    notify(".cell-editor .fault", reply.fault);
-    if (reply.fault) {
-      revealCellEditor();
-      return false;
-    }
-    if (editing === edit) closeCellEditor();
-    say(".saved span", `Row ${label} is checked.`);
-    find(".saved").hidden = false;
-    // Undo takes back a row's whole check, which here would include earlier corrections.
-    Object.assign(find(".saved button"), { hidden: checked, onclick: () => undoCell(id, position) });
-    afterCheck(reply);
-    return true;
-  }));
+  return (edit.saving ??= save(edit).finally(() => (edit.saving = null)));
 }
 
-async function undoCell(id, position) {
-  const reply = await act("undo", { run: id, position });
+async function save(edit) {
+  const { row, blocks, draw } = edit;
+  const { field } = blocks[0];
+  const check = checkOf(row, blocks, blocks);
+  const reply = check.fields.length ? await ask("check", check) : null;
+  notify(".cell-editor .fault", reply?.fault);
+  if (reply?.fault) {
+    await catchUp(row, blocks, draw);
+    revealCellEditor();
+    return false;
+  }
+  if (editing === edit) closeCellEditor();
+  if (!reply) return true;
+  say(".saved span", `Saved ${field.name} of row ${row.label}.`);
+  find(".saved").hidden = false;
+  find(".saved button").onclick = () => undoCell(row, field.name, field.checked && field, reply.seen);
+  afterCheck(reply);
+  return true;
+}
+
+// Takes the cell's check back or, if it had an `earlier` one, goes back to that.
+async function undoCell({ run: id, position }, name, earlier, seen) {
+  const value = earlier?.type === "list" ? (earlier.value?.map(({ was }) => ({ was })) ?? null) : earlier?.value;
+  const cell = { run: id, position, fields: [name] };
+  const reply = await (earlier ? act("check", { ...cell, changes: { [name]: value }, seen }) : act("undo", cell));
   if (reply.fault) return;
+  closeCellEditor();
   moveCursor(cursor.line, cursor.column);
   find(".saved").hidden = true;
   afterCheck(reply);
@@ -95,6 +104,7 @@ async function undoCell(id, position) {
 
 async function afterCheck({ revision }) {
   const info = shownRun();
+  find(".export-notes").hidden = true;
   if (info && !info.running) drawnState = stateOf({ ...info, revision });
   await repaintTable();
   poll();

@@ -1,14 +1,17 @@
 // Which run is on show, how far it is, and the list of stored runs. The server owns the runs; this tab only watches.
 let runs = [];
 let waiting = {}; // by ticket, what each run that has not begun is waiting for, and the share of that which is done
+let retrying = {}; // by run, the same for the failed rows that are being asked again
 let awaited = null; // the ticket that this tab asked for, until its run is on show
 let formTicket = null; // the last ticket from Generate, whose refusal the form shows beside its cause
+let learningTicket = null; // the last ticket of a run that learns from the checks of the one on show
 let stopPressed = false; // since the last Generate, whose ticket may still be on its way
 let drawnState = null; // the run's state when its table was last drawn
 let pollTimer = null;
 let firstReply = true;
 
 const shownRun = () => runs.find((info) => info.id === run);
+const isBusy = () => Boolean(awaited || shownRun()?.running);
 const stateOf = (info) => `${info.id} ${info.revision} ${info.running}`;
 
 // The form owns the choice of run, so that the two never show different jobs.
@@ -34,12 +37,12 @@ const poll = oneAtATime(async () => {
 });
 
 async function follow(reply) {
-  ({ runs, waiting } = reply);
+  ({ runs, waiting, retrying } = reply);
   const opened = chooseRun(reply);
   const info = shownRun();
   drawSummary(info);
   drawStoredRuns();
-  offerComparisons();
+  notify(".stored > p", reply.keeping);
   if (info && stateOf(info) !== drawnState && !dialog.open) {
     drawnState = stateOf(info);
     find(".export-notes").hidden = true;
@@ -52,7 +55,7 @@ async function follow(reply) {
 
 // Returns whether a run has come on show.
 function chooseRun({ started, error, reviewed }) {
-  const fromForm = awaited === formTicket;
+  const [fromForm, learning] = [awaited === formTicket, awaited === learningTicket];
   if (!waiting[awaited]) awaited = null;
   // A page that was reloaded while its run waited for the model goes on waiting.
   if (firstReply) awaited ??= Object.keys(waiting)[0] ?? null;
@@ -62,10 +65,13 @@ function chooseRun({ started, error, reviewed }) {
   if (invited) structgen.write("reviewed", reviewKey(), "sessionStorage");
 
   if (started && fromForm) structgen.job.attach(started);
+  else if (started && learning) structgen.job.attach(started, { learn: true });
   else if (started || invited) structgen.job.open(started ?? reviewed);
   else if (run && !shownRun()) structgen.job.attach(null);
   return Boolean(started || invited);
 }
+
+const failures = ({ done, valid, skipped }) => done - valid - skipped;
 
 function progressText(info) {
   const { done, total, valid, running, rate } = info;
@@ -74,7 +80,8 @@ function progressText(info) {
     parts[0] = `${running ? "" : "Stopped at "}${number(done)} of ${number(total)} rows`;
     parts.push(`${number(valid)} valid`);
   }
-  if (done > valid) parts.push(`${number(done - valid)} failed`);
+  if (failures(info)) parts.push(`${number(failures(info))} failed`);
+  if (info.skipped) parts.push(`${number(info.skipped)} empty`);
   if (info.checked) parts.push(`${number(info.checked)} checked`);
   if (rate) parts.push(`${rate < 10 ? rate.toPrecision(2) : number(Math.round(rate))} rows/s`);
   if (running && rate && done < total) {
@@ -85,19 +92,19 @@ function progressText(info) {
 }
 
 function drawSummary(info) {
-  const busy = Boolean(awaited || info?.running);
-  const [preparing, share] = waiting[awaited] ?? [];
-  const done = awaited ? share : info && info.done / info.total;
+  const busy = isBusy();
+  const [doing, share] = waiting[awaited] ?? retrying[run] ?? [];
+  const done = doing ? share : info && info.done / info.total;
   document.body.classList.toggle("running", busy);
-  say(".summary", awaited ? `${preparing}…` : info ? progressText(info) : "").ariaBusy = String(busy);
+  say(".summary", doing ? `${doing}…` : info ? progressText(info) : "").ariaBusy = String(busy);
   find(".bar").hidden = !busy;
   if (done) find(".bar").value = done;
   else find(".bar").removeAttribute("value");
   find(".stop").hidden = !busy;
   find(".resume").hidden = busy || !info || info.done >= info.total;
-  find(".retry").hidden = busy || !info || info.done === info.valid;
+  find(".retry").hidden = busy || !info || !failures(info);
   find(".download").disabled = !info?.done;
-  notify(".ended", busy ? null : info?.error);
+  notify(".ended", !busy && info?.error && `Why the run stopped: ${info.error}`);
 }
 
 function drawStoredRuns() {
@@ -111,15 +118,18 @@ function drawStoredRuns() {
     const item = list.children[at];
     item.ariaCurrent = info.id === run ? "true" : null;
     item.querySelector("span").textContent = runTitle(info);
-    item.querySelector("small").textContent = `${runOrigin(info)} · ${progressText(info)}`;
+    item.querySelector("q").textContent = info.prompt;
+    item.querySelector("small").textContent = `${runOrigin(info)} · ${progressText({ ...info, rate: null })}`;
   });
 }
 
 const runTitle = (info) => [info.label, info.preview].filter(Boolean).join(": ");
 
-function runOrigin(info) {
-  const when = new Date(info.created * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  return [when, info.model.split("/").pop()].filter(Boolean).join(" · ");
+function runOrigin({ created, model, base }) {
+  const when = (seconds, style) => new Date(seconds * 1000).toLocaleString(undefined, { timeStyle: "medium", ...style });
+  const earlier = runs.find(({ id }) => id === base);
+  const continues = base && `continues ${earlier ? `the run of ${when(earlier.created)}` : "a deleted run"}`;
+  return [when(created, { dateStyle: "medium" }), continues, model.split("/").pop()].filter(Boolean).join(" · ");
 }
 
 function storedRun([id, running, unfinished, checked]) {
@@ -141,12 +151,16 @@ function storedRun([id, running, unfinished, checked]) {
     keep.focus();
   }
 
-  return make("li", {}, make("div", {}, make("span"), make("small")), actions);
+  return make("li", {}, make("div", {}, make("span"), make("q"), make("small")), actions);
 }
 
 async function resume(id, retry) {
-  const { ticket } = await act("resume", { run: id, retry });
+  const { ticket } = await act("resume", { run: id, retry, max_new_tokens: retry ? structgen.form.current().max_new_tokens : null });
   if (ticket) awaitTicket(ticket);
+}
+
+function awaitLearning(ticket) {
+  if (ticket) awaitTicket((learningTicket = ticket));
 }
 
 function awaitTicket(ticket) {

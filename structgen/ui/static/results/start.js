@@ -5,7 +5,7 @@ watch("value", () => {
     awaitTicket((formTicket = ticket));
     if (stopPressed) stop();
   } else {
-    say(dialog.open ? ".review .kept" : ".accuracy .kept", fault ?? kept).classList.toggle("error", Boolean(fault));
+    say(".kept", fault ?? kept).classList.toggle("error", Boolean(fault));
   }
 });
 showJobsRun();

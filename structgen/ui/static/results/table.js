@@ -95,18 +95,19 @@ function tableLine({ position, label, cells, at }) {
   return line;
 }
 
-function tableCell({ text, role, span, sure, doubtful, was, gold, field, item, part }) {
-  const cell = make("td", { className: role, colSpan: span ?? 1, edits: field && { field, item, part } });
+function tableCell({ text, role, span, sure, doubtful, checked, was, before, gold, field, path }) {
+  const cell = make("td", { className: role, colSpan: span ?? 1, edits: field && { field, path } });
   if (role === "generated" && !text.trim()) cell.append(make("span", { className: "text none" }, "empty"));
   else cell.append(make("span", { className: role === "status" ? `badge ${text}` : "text" }, text));
   cell.classList.toggle("long", text.length > 40);
   cell.classList.toggle("doubtful", Boolean(doubtful));
+  cell.classList.toggle("confirmed", Boolean(checked) && was == null);
   cell.classList.toggle("corrected", was != null);
-  cell.classList.toggle("differs", gold != null);
-  if (doubtful) cell.dataset.sure = sure;
-  if (gold != null) cell.append(make("small", {}, `gold: ${gold || "empty"}`));
+  if (doubtful) cell.firstChild.dataset.sure = `${sure} sure`;
+  if (before != null) cell.append(make("small", { className: "before" }, `was: ${before || "empty"}`));
+  if (gold != null) cell.append(make("small", { className: "gold" }, `gold: ${gold || "empty"}`));
   if (was != null) cell.title = `The model said: ${was || "nothing"}`;
-  else if (sure) cell.title = `${sure} sure`;
+  else if (checked || sure) cell.title = checked ? "Checked" : `${sure} sure`;
   return cell;
 }
 
