@@ -10,6 +10,8 @@ import re
 import subprocess
 import sys
 import time
+from datetime import date
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
@@ -17,7 +19,7 @@ from pydantic import BaseModel, Field
 
 import structgen
 from structgen.compiler import compile_pattern
-from structgen.errors import EngineError, InputError
+from structgen.errors import EngineError, InputError, TooLong
 from tests.support.llama import shared_llama, shared_ollama
 from tests.support.mock_sglang import request, until
 from tests.support.sglang import callers_engine, fetch, shared_child
@@ -168,14 +170,27 @@ def test_a_quoted_field_is_a_span_of_its_own_cell(engine):
         assert record["output"]["near"] in row["text"]
 
 
+@on("local", LLAMA, CHILD, OLLAMA)
+def test_dates_and_numbers_are_copied_and_converted(engine):
+    class Bill(BaseModel):
+        on: Annotated[date, structgen.Quote("text")]
+        total: Annotated[Decimal, structgen.Quote("text")]
+        due: date
+
+    (record,) = table(engine, [{"text": "Rechnung vom 15. Juni 2025: 1.234,50 €"}], Bill, "{{text}}")
+    assert (record["output"]["on"], record["output"]["total"]) == ("2025-06-15", "1234.50")
+    assert record["evidence"]["total"] == {"column": "text", "start": 28, "end": 38, "page": None}
+
+
 @every_engine
 def test_a_failing_row_costs_no_other(engine):
-    sampling = [GREEDY, GREEDY, GREEDY | {"stop": "legs"}, GREEDY | {"max_new_tokens": 9000}]
-    records = table(engine, ["Tom", "word " * 9000, "Rex", "Kit"], Pet, sampling=sampling)
-    assert [record["status"] == "valid" for record in records] == [True, False, False, True]
-    assert records[1]["status"] == "error"
-    assert "too long" in records[1]["error"]
-    assert records[2]["output"] is None
+    too_long = engine.submit(request("word " * 9000, turns=()))
+    sampling = [GREEDY, GREEDY | {"stop": "legs"}, GREEDY | {"max_new_tokens": 9000}]
+    records = table(engine, ["Tom", "Rex", "Kit"], Pet, sampling=sampling)
+    assert [record["status"] == "valid" for record in records] == [True, False, True]
+    assert records[1]["output"] is None
+    with pytest.raises(TooLong, match="too long"):
+        too_long.result()
 
 
 @on("local", LLAMA, CHILD, URL, CALLER)
