@@ -9,8 +9,6 @@ from typing import Any
 
 from structgen.errors import InputError
 
-DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -66,7 +64,7 @@ class Settings:
     login: tuple[str, str] | None = field(repr=False)
     on_space: bool
     limits: Limits
-    embedding_model: str = DEFAULT_EMBEDDING_MODEL
+    embedding_model: str | None = None  # Unset, each run chooses one.
     allowed_hosts: tuple[str, ...] = ()
     zero_gpu: bool = False
 
@@ -101,7 +99,7 @@ def load_settings() -> Settings:
         login=_login(),
         on_space=on_space,
         limits=Limits(**{limit.name: _count(limit.name) or getattr(defaults, limit.name) for limit in fields(Limits)}),
-        embedding_model=_text("embedding_model") or DEFAULT_EMBEDDING_MODEL,
+        embedding_model=_text("embedding_model"),
         allowed_hosts=tuple((_text("allowed_hosts") or "").replace(",", " ").split()),
         zero_gpu=os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"),
     )
