@@ -116,6 +116,14 @@ def test_a_system_prompt_retries_and_a_count_reach_the_run(start):
     assert "Be brief." in engine.requests[0].prompt.transcript
 
 
+def test_the_order_of_dates_and_a_list_of_choices_reach_the_run(start):
+    client = connect(start(FakeEngine(lambda request: '{"on": "03/04/2025", "shop": "Baker"}')))
+    schema = 'class Bill(BaseModel):\n    on: Annotated[date, Quote("name")]\n    shop: str'
+    options = {"date_order": "mdy", "passages": 50, "choices": {"shop": ["Baker", "Butcher"]}}
+    [record] = client.predict(["Bread, 03/04/2025"], schema, "{{name}}", **options, api_name="/generate")
+    assert record["output"] == {"on": "2025-03-04", "shop": "Baker"}
+
+
 def test_generate_keeps_the_rows_from_before_the_engine_failed(start):
     engine = SteppedEngine()
     job = connect(start(engine)).submit(["A", "B", "C"], api_name="/generate")
