@@ -111,7 +111,7 @@ class Form(BaseModel):
             nearest=_as_text(recipe.nearest),
             split=_as_text(recipe.split),
             learn=recipe.learn,
-            date_order=recipe.date_order or "",  # type: ignore[arg-type]  # The recipe's job has checked it.
+            date_order=recipe.date_order or "",
             passages=_as_text(recipe.passages),
             **sliders,
         )

@@ -76,6 +76,7 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
         notes["examples"] = _example_columns(feedback, form)
     elif feedback.reading:
         notes["rows"] = _reading(feedback.reading.done, feedback.reading.total)
+        notes[None] = line("Generate waits until the files are read.")
     if feedback.model and feedback.constraint:
         notes["schema"] = _rules(feedback.model, feedback.constraint)
     elif form.mode == "text":

@@ -81,12 +81,11 @@ class FormRows:
         files = [self._scratch.find(path) for path in paths]
         with suppress(InputError):
             earlier = self._files(current)
-            if files and earlier and all(map(_is_document, (*files, *earlier))):
+            if _are_documents(earlier) and files and all(file.suffix.lower()[1:] in DOCUMENT_FORMATS for file in files):
                 names = {file.name for file in files}
                 return {"upload": "\n".join(map(str, [*(one for one in earlier if one.name not in names), *files]))}
         self.stop_reading(current)
-        kept = {"split": current.split} if files and not current.label() else {}
-        return no_files() | kept | {"upload": "\n".join(map(str, files))}
+        return no_files() | {"upload": "\n".join(map(str, files)), "split": current.split}
 
     def attach_labels(self, path: object) -> dict[str, str]:
         return {"labels": str(self._scratch.find(path))}
@@ -153,9 +152,9 @@ def write_rows(scratch: Scratch, name: str, rows: list[Row]) -> str:
     return str(file)
 
 
-def _is_document(file: Path) -> bool:
-    """A text file is left out, since one alone is a list of names."""
-    return file.suffix.lower()[1:] in set(DOCUMENT_FORMATS) - {"txt"}
+def _are_documents(files: tuple[Path, ...]) -> bool:
+    """One text file alone is a list of names."""
+    return len(files) > 1 or any(file.suffix.lower()[1:] in set(DOCUMENT_FORMATS) - {"txt"} for file in files)
 
 
 def _seeds(invented: Table) -> list[Row]:

@@ -21,7 +21,6 @@ from structgen.ui.editor import PATIENCE_SECONDS, Editor
 from structgen.ui.events import PRIVATE, Edit, FormEvents, Updates
 from structgen.ui.form import Form
 from structgen.ui.layout import TRIAL_ROWS, Page
-from structgen.ui.uploads import StillReading
 from structgen.ui.viewer import Viewer, read_question
 from structgen.ui.wording import placed
 
@@ -64,8 +63,7 @@ class RunEvents:
             form = Form()
             try:
                 form = Form.of(values)
-                while not (ticket := await asyncio.to_thread(self._submit, form, trial)):
-                    yield {page.notes[None]: notes.line("The run starts once the files are read.")}
+                ticket = await asyncio.to_thread(self._submit, form, trial)
                 yield self._report(ticket=ticket.id) | {page.notes[None]: ""}
                 while not (ticket.run_id or ticket.ended.is_set()):
                     await asyncio.sleep(0.1)
@@ -79,16 +77,13 @@ class RunEvents:
 
         return start
 
-    def _submit(self, form: Form, trial: bool) -> Ticket | None:
-        """None while the files are being read."""
+    def _submit(self, form: Form, trial: bool) -> Ticket:
+        """This waits for files that are still being read."""
         recipe = self._editor.recipe(form)
         if trial and recipe.count:
             recipe = recipe.amended(count=min(recipe.count, TRIAL_ROWS))
         job = Job(recipe, limits=self._limits)
-        try:
-            table = self._editor.rows.read(form, PATIENCE_SECONDS).table
-        except StillReading:
-            return None
+        table = self._editor.rows.read(form).table
         options = self._editor.runs.options(form, job, table, trial)
         return self._service.submit(job, table.head(TRIAL_ROWS) if trial else table, options)
 

@@ -19,6 +19,8 @@ _AT_ONCE = 4
 _KNOWN_CHARS = 50_000_000
 # A tab that waits for its files asks at least once a minute, even in the background.
 _ABANDONED_SECONDS = 180
+# Keystrokes that were on their way when a reading was stopped must not begin it again.
+_STOPPED_SECONDS = 5
 
 
 class Counted(NamedTuple):
@@ -77,7 +79,7 @@ class Uploads:
         if (labels or split is not None) and len(files) == 1 and files[0].suffix.lower() == ".txt":
             return _as_document(files[0], labels, split, self._limits)
         reading = self._reading(_Request(files, sheet, header_row), known)
-        if not wait([reading.rows], patience).done:
+        if not wait([reading.rows], patience).done or (reading.cancel.is_set() and patience is not None):
             raise StillReading(*reading.progress)
         rows = reading.rows.result()
         rows = _labelled(rows, self.read((labels,)).table) if labels else rows
@@ -92,11 +94,13 @@ class Uploads:
     def _reading(self, request: _Request, known: Known | None) -> _Reading:
         with self._lock:
             reading = self._readings.pop(request, None)
-            if not reading or reading.cancel.is_set():
-                reading = _Reading((0, len(request.files)), asked=time.monotonic())
+            now = time.monotonic()
+            if not reading or (reading.cancel.is_set() and now - reading.asked > _STOPPED_SECONDS):
+                reading = _Reading((0, len(request.files)), asked=now)
                 work = partial(self._read, request, reading, known)
                 threading.Thread(target=work, name="structgen-read", daemon=True).start()
-            reading.asked = time.monotonic()
+            if not reading.cancel.is_set():
+                reading.asked = now
             self._readings[request] = reading
             if len(self._readings) > _KEPT:
                 self._readings.pop(next(iter(self._readings))).cancel.set()

@@ -334,12 +334,16 @@ def test_files_are_read_once_with_progress_and_can_be_stopped(editor, check, sho
 
     monkeypatch.setattr(uploads, "open_table", slowly)
     monkeypatch.setattr("structgen.ui.feedback.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(uploads, "_STOPPED_SECONDS", 600)
     form = Form(**editor.rows.upload([uploaded("a.md", "Slow one"), uploaded("b.md", "Slow two")], Form()))
     until(lambda: "1 of 2 files" in shown(form)["rows"])
     assert "rows" not in check(form).errors
     editor.rows.stop_reading(form)
     assert [cancel.is_set() for cancel, _ in calls] == [True]
     go.set()
+    assert check(form).reading  # A keystroke that was on its way does not begin it again.
+    assert len(calls) == 1
+    monkeypatch.setattr(uploads, "_STOPPED_SECONDS", -1)
     for split in ("", "1", ""):
         rows = editor.rows.read(form.changed({"split": split}))
     assert (rows.size, len(calls)) == (2, 2)

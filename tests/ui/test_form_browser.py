@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 import structgen
+from structgen.errors import InputError
 from structgen.recipe import load_recipe
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT as PERSON_PROMPT
@@ -345,3 +346,28 @@ def test_a_review_opens_the_runs_job_and_loads_a_model_only_to_continue_it(visit
         expect(page.locator("#engine")).to_contain_text("No model is loaded")
         expect(page.locator("#continuation-note")).to_contain_text("Continues the run on show")
         assert not opened
+        press(page, "Remove file")
+        retype(page, "#rows textarea", "Person 1\nPerson 9")
+        generate(page, "2 of 2 valid")
+        page.reload()
+        expect(page.locator(ROWS)).to_have_count(2)
+
+
+def test_reading_shows_progress_and_stop_ends_it(visit, tmp_path, monkeypatch):
+    stops = []
+
+    def endless(files, limits, *, progress, cancel, **options):
+        stops.append(cancel)
+        progress(1, len(files))
+        cancel.wait(120)
+        raise InputError("Stopped.")
+
+    monkeypatch.setattr("structgen.ui.uploads.open_table", endless)
+    page = visit()
+    for name in ("slow.md", "slower.md"):
+        (tmp_path / name).write_text(name)
+    upload(page, "Upload files", tmp_path / "slow.md", tmp_path / "slower.md")
+    expect(page.locator("#rows-note")).to_contain_text("1 of 2 files")
+    press(page, "Stop reading")
+    expect(page.locator("#rows-note")).to_contain_text("6 rows")
+    assert [stop.is_set() for stop in stops] == [True]

@@ -53,6 +53,7 @@ structgen.form = (() => {
   // A stored form may lack fields that were added since.
   let defaults = {};
   function complete(form) {
+    if ("temperature" in form) form = { automatic: "", ...form };
     const values = names.map((name) => (typeof form[name] === typeof defaults[name] ? form[name] : defaults[name]));
     return { ...named(values), ...visitor() };
   }
