@@ -74,7 +74,8 @@ def judge(schema: AnswerSchema, plan: Plan, planned: PlannedRequest, request: Re
     else:
         # A JSON object that validates is whole. Plain text or a bare number may validate and still be cut off.
         if answer.finish != "length" or (schema.constraint and not answer.text[-1:].isdigit()):
-            return _valid(schema, planned, answer, output, lists)._replace(raw=raw, places=places)
+            outcome = _valid(schema, planned, answer, output, lists)
+            return outcome._replace(raw=raw, places=places) if schema.slots else outcome
     limit = request.sampling.max_new_tokens
     if answer.finish == "stop":
         reason = "A stop string cut the answer off. Remove it, or choose one that cannot occur in the answer."

@@ -28,7 +28,6 @@ from structgen.run.review.figures import Answers, Figures
 from structgen.run.review.grading import Grading
 from structgen.run.review.layer import Layer
 from structgen.run.review.picking import first_check, next_rows
-from structgen.run.review.spans import Span, quoted_spans
 from structgen.run.review.teaching import NewExamples, add_examples
 from structgen.run.upgrade import upgrade
 from structgen.settings import Limits
@@ -297,9 +296,6 @@ class Run:
         for position in figures.cells.positions[figures.cells.wrong.any(1)].tolist() if self._grading else ():
             differing[position] = bool(self.differences(self._layer.merged(position, self._answer(position))))
         return differing.nonzero()[0].tolist()
-
-    def spans(self, record: Record) -> list[Span]:
-        return quoted_spans(record, self.job) if self.job else []
 
     @cached_property
     def _grading(self) -> Grading:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, Unpack
@@ -50,9 +50,9 @@ class Journal:
         """One of `kept`. Positions must be asked for in rising order."""
         return None
 
-    def reusable(self, key: bytes) -> Record | None:
-        """The same owner's latest valid answer to the same greedy request. It has no input."""
-        return None
+    def reusable(self, keys: Sequence[bytes]) -> dict[bytes, Record]:
+        """The same owner's latest valid answer to each of these greedy requests that has one. It has no input."""
+        return {}
 
     def cached(self, key: bytes) -> bytes | None:
         return None
@@ -149,13 +149,15 @@ class StoredJournal(Journal):
             return self._ahead[1]
         return _NOT_ASKED if self._only_failed and position not in self._again else None
 
-    def reusable(self, key: bytes) -> Record | None:
+    def reusable(self, keys: Sequence[bytes]) -> dict[bytes, Record]:
+        wanted = {self._reuse_key(key): key for key in keys}
         with self.run.database.read() as connection:
             found = connection.execute(
-                "SELECT record FROM records WHERE reuse = ? AND +run >= ? ORDER BY rowid DESC LIMIT 1",
-                (self._reuse_key(key), self._earliest),
-            ).fetchone()
-        return found and self.run.database.decode(found[0])
+                f"SELECT reuse, record, max(rowid) FROM records WHERE reuse IN ({','.join('?' * len(wanted))}) "
+                "AND +run >= ? GROUP BY reuse",
+                (*wanted, self._earliest),
+            ).fetchall()
+        return {wanted[reuse]: self.run.database.decode(record) for reuse, record, _ in found}
 
     def cached(self, key: bytes) -> bytes | None:
         with self.run.database.read() as connection:

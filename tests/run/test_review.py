@@ -224,11 +224,6 @@ def test_checked_rows_become_examples_once_and_are_then_not_scored(run):
     assert later.scores().accuracy() == {"kind": (1, 10)}
 
 
-def test_a_quoted_value_is_found_as_a_word(trips):
-    assert trips.spans(trips.record(0)) == [("who", "text", 9, 12)]
-    assert trips.spans(trips.record(1)) == []
-
-
 def test_the_workbook_has_the_correction_its_marks_and_the_statement(run, tmp_path):
     opened = run(LABELS, numbered(40), always_a, sampling={"top_k": 7})
     opened.check(20, {"kind": "b"})

@@ -22,6 +22,8 @@ from structgen.store import Journal
 from structgen.tables import Table
 
 _PLANNED_AT_ONCE = 32
+# A place with its plan and the key by which that is reused, or with its outcome if there is nothing to ask.
+Planned = tuple[Place, Plan | Outcome, bytes | None]
 _ROOM_FOR_AN_ANSWER = 256  # tokens
 
 
@@ -30,7 +32,7 @@ def run(
 ) -> Generator[Record, None, None]:
     """Yield a record for each row and sample, in input order. Each is in the journal before it is yielded."""
     loop = _Loop(job, table, engine, journal)
-    places = loop.planned(table.input_rows(), steps)
+    places = loop.planned(table, steps)
     try:
         while not (cancel.is_set() or journal.stop_requested()):
             if not loop.fill(places):
@@ -47,25 +49,29 @@ class _Loop:
         self._window, self._flights, self._reuse = Window(engine.window), Flights(engine), Reuse(job.schema, journal)
         self._unique = Unique(job.unique, journal.kept()) if job.unique else None
 
-    def planned(self, rows: Iterator[InputRow], steps: Sequence[Step]) -> Iterator[tuple[Place, Plan | Outcome]]:
-        """Each place with its plan, or with its outcome if there is nothing to ask."""
+    def planned(self, table: Table, steps: Sequence[Step]) -> Iterator[Planned]:
         samples = self._job.samples
         places = (
-            self._plan(index * samples + sample, row) for index, row in enumerate(rows) for sample in range(samples)
+            self._plan(index * samples + sample, row)
+            for index, row in enumerate(table.input_rows())
+            for sample in range(samples)
         )
-        while batch := list(islice(places, _PLANNED_AT_ONCE if steps else 1)):
+        # Rows that can be read only once may be slow to come, so none waits for the next without need.
+        while batch := list(islice(places, 1 if table.one_shot and not steps else _PLANNED_AT_ONCE)):
             for step in steps:
                 if plans := [plan for _, plan in batch if isinstance(plan, Plan) and plan.requests]:
                     step(plans)
-            yield from batch
+            keyed = [self._keyed(place, plan) for place, plan in batch]
+            self._reuse.look_up([key for _, _, key in keyed])
+            yield from keyed
 
-    def fill(self, places: Iterator[tuple[Place, Plan | Outcome]]) -> bool:
+    def fill(self, places: Iterator[Planned]) -> bool:
         """Start rows while there is room. False once every row has been yielded."""
         while not (self._flights.is_full or self._window.is_full) and (planned := next(places, None)):
             self._window.open()
-            place, plan = planned
+            place, plan, key = planned
             if isinstance(plan, Plan):
-                self._start(place, plan)
+                self._start(place, plan, key)
             else:
                 self._finish(place, plan)
         return len(self._window) > 0
@@ -114,10 +120,14 @@ class _Loop:
             return Place(position, row, stored=True), kept
         return Place(position, row), plan
 
-    def _start(self, place: Place, plan: Plan) -> None:
+    def _keyed(self, place: Place, plan: Plan | Outcome) -> Planned:
+        if not isinstance(plan, Plan):
+            return place, plan, None
         if not plan.requests and assemble(self._job.schema, plan, []).status != "valid":
             plan = self._planner.plan(place.row, place.position)  # The schema refuses the known cells, so ask.
-        key = self._planner.key(plan)
+        return place, plan, self._planner.key(plan)
+
+    def _start(self, place: Place, plan: Plan, key: bytes | None) -> None:
         if outcome := self._reuse.known(key, plan):
             self._finish(place, outcome, key)
         elif not self._reuse.join(key, place):

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from structgen.job.answers import AnswerSchema
 from structgen.job.outcome import Outcome, as_outcome, revalidate
 from structgen.job.plan import Plan
+from structgen.records import Record
 from structgen.run.loop.flights import OpenRow
 from structgen.run.loop.window import Place
 from structgen.store import Journal
@@ -19,6 +20,11 @@ class Reuse:
         self._schema, self._journal = schema, journal
         self._in_flight: dict[bytes, OpenRow] = {}
         self._recent: OrderedDict[bytes, Outcome] = OrderedDict()
+        self._stored: dict[bytes, Record] = {}
+
+    def look_up(self, keys: list[bytes | None]) -> None:
+        """Ask the store for the next rows at once, which costs little more than asking for one."""
+        self._stored = self._journal.reusable([key for key in keys if key])
 
     def join(self, key: bytes | None, place: Place) -> bool:
         """Let a row wait for an identical one that is with the engine, if there is one."""
@@ -32,7 +38,7 @@ class Reuse:
             return None
         if recent := self._recent.get(key):
             return revalidate(self._schema, plan, recent)
-        stored = self._journal.reusable(key)
+        stored = self._stored.get(key)
         return revalidate(self._schema, plan, as_outcome(stored)) if stored else None
 
     def started(self, row: OpenRow) -> None:
