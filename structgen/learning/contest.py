@@ -29,7 +29,7 @@ ALWAYS = 2.0
 
 class Verdict(NamedTuple):
     model_below: float  # the model answers the rows on which the classifier's confidence is lower
-    narrowed: bool  # whether it then chooses among the likeliest values only
+    model_holds: bool  # if not, it chooses among the likeliest values only
     rows: int = 0  # those that both answered
     model_right: int = 0
     classifier_right: int = 0
@@ -62,7 +62,8 @@ class Contest:
             below = sure_from(self._guesser.held_out, max(_SURE, share))
         else:  # A lead on hard rows says little about rows on which the classifier is surer than the model is good.
             below = min(self._sure, (1 + share) / 2)
-        return Verdict(below, not self._model_holds, rows, right, sum(row.is_right for row in self._compared()))
+        holds = self._model_holds and below > 0
+        return Verdict(below, holds, rows, right, sum(row.is_right for row in self._compared()))
 
     def _compared(self) -> list[HeldOut]:
         return [row for row in self.unsure if row.example.text in self.model_right]

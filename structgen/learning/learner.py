@@ -33,6 +33,7 @@ class Material(NamedTuple):
     checks: list[Example]  # the oldest first
     rows: list[str]  # distinct texts of the table, if the run learns from them
     many_examples: bool  # whether the job's examples are learnt from, where they would else go before every row
+    model_held: dict[str, bool]  # by field, whether the model held it in the run that this one continues
 
 
 class Learner:
@@ -108,12 +109,13 @@ def _are_enough(examples: list[Example], field: OutputField) -> bool:
     return len(labels) >= _FEWEST_EXAMPLES and len(set(labels)) > 1
 
 
-def model_starts(job: Job, field: OutputField) -> bool:
+def model_starts(job: Job, field: OutputField, material: Material) -> bool:
     """Whether the model holds a field until checks say otherwise.
 
-    Names tell a classifier nothing about true, a number or null, and a choice among two or three is a judgement more
-    often than a topic.
+    Answers that the user already has are not given up without evidence. Names tell a classifier nothing about true, a
+    number or null, and a choice among two or three is a judgement more often than a topic.
     """
     if field.name in job.lists or _are_enough(job.examples.solved, field):
         return False
-    return field.kind != "text" or len(field.choices) <= (12 if field.nullable else 3)
+    names_say_little = field.kind != "text" or len(field.choices) <= (12 if field.nullable else 3)
+    return material.model_held.get(field.name, names_say_little)

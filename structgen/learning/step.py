@@ -57,7 +57,7 @@ class LearningStep:
             _latest.clear()
             self._learner = _aside(lambda: Learner(job, material, self._vectors))
             guessers = self._learner.guessers.values()
-            contests = [Contest(one, model_starts(job, job.schema.by_name[one.field])) for one in guessers]
+            contests = [Contest(one, model_starts(job, job.schema.by_name[one.field], material)) for one in guessers]
             self._verdicts = decide(contests, self._ask, setting.cache, key, setting.progress)
             if not job.recipe.learn:
                 _latest[key] = self._learner, self._verdicts
@@ -66,6 +66,10 @@ class LearningStep:
         """The texts of the rows to check next, for the fields that are not all the model's."""
         fields = [name for name, verdict in self._verdicts.items() if verdict.model_below < ALWAYS]
         return _aside(lambda: self._learner.order(fields, self._material.checks))
+
+    def held(self) -> list[str]:
+        """The fields that a classifier or a search now holds."""
+        return [name for name, verdict in self._verdicts.items() if not verdict.model_holds]
 
     def notes(self) -> list[str]:
         material, guessers = self._material, self._learner.guessers
@@ -113,7 +117,7 @@ class LearningStep:
         guesser, verdict = self._learner.guessers[name], self._verdicts[name]
         if best(guess)[1] >= verdict.model_below:
             return dict([best(guess)])
-        return likeliest(guess, guesser.is_search) if verdict.narrowed else None
+        return None if verdict.model_holds else likeliest(guess, guesser.is_search)
 
     def _show_examples(self, plans: list[Plan], rows: Points, held_out: bool) -> None:
         asking = [(place, request) for place, plan in enumerate(plans) for request in plan.requests]

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from structgen.engines.base import Engine, Progress, Prompt
 from structgen.errors import EngineError, InputError, blame
 from structgen.job import Job
-from structgen.job.examples import row_text
+from structgen.job.examples import Example, row_text
 from structgen.job.plan import Plan, Step
 from structgen.learning.default_model import ENGLISH_ONLY, MULTILINGUAL, default_model
 from structgen.records import InputRow, digest
 from structgen.run.loop.trial import try_plans
-from structgen.store import Journal
+from structgen.store import Journal, StoredJournal
+from structgen.store.checks import Checks
 from structgen.tables import Table
 
 # The rows whose checks may teach, each with its checked values, the oldest first.
@@ -71,7 +72,7 @@ def learn(
 
         model, notes = _embedding_model(job, list(rows), journal.total, model, progress)
         checks = [job.examples.from_check(row, values) for row, values in taught()] if job.recipe.learn else []
-        material = Material(checks, list(rows) if job.recipe.learn else [], many)
+        material = Material(checks, list(rows) if job.recipe.learn else [], many, _model_held(journal, checks))
         setting = Setting(engine, partial(try_plans, job, engine, check_stop), journal, check_stop, progress)
         step = LearningStep(job, material, model, setting)
     except (ImportError, EngineError) as error:
@@ -82,8 +83,21 @@ def learn(
             raise EngineError(f"{what} needs torch and an embedding model: {error}") from error
         # Without them, as on Triton or offline, examples that fit still serve.
         return Learnt(drawn, [f"All examples go before every row, since they cannot be learnt from: {error}"], table)
-    journal.add_details(embedding_model=model, order=[rows[text] for text in step.order() if text in rows])
+    order = [rows[text] for text in step.order() if text in rows]
+    journal.add_details(embedding_model=model, order=order, classified=step.held())
     return Learnt([*drawn, step], step.notes() + notes, table)
+
+
+def _model_held(journal: Journal, checks: list[Example]) -> dict[str, bool]:
+    """For the fields of the base. One that was only tried on a few rows, and never checked, counts for nothing."""
+    if not (isinstance(journal, StoredJournal) and (base := journal.run.base())):
+        return {}
+    is_trial = not checks and 2 * base.state().valid < (journal.total or 0)
+    return (
+        {}
+        if is_trial
+        else {name: name not in base.details().get("classified", ()) for name in Checks(base).questions()}
+    )
 
 
 def _some_rows(job: Job, table: Table) -> tuple[Table, dict[str, int]]:

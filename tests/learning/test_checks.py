@@ -107,6 +107,23 @@ def test_a_field_that_embeddings_cannot_tell_stays_with_the_model_which_is_shown
         assert shown <= checked - {asked(request)}
 
 
+@pytest.mark.parametrize(("knows", "holder"), [(True, "model"), (False, "classifier")])
+def test_the_answers_of_a_base_are_given_up_only_on_evidence(knows, holder):
+    def right(text):
+        return {"kind": KINDS[text]}
+
+    def reply(request):
+        return answer(**right(asked(request)) if knows else {"kind": "tool"})
+
+    with FakeEngine(reply) as engine:
+        result = structgen.generate(TABLE, Thing, PROMPT, engine=engine, store=True)
+    for _ in range(2):
+        review(result, 10, right)
+        result, _ = learn(Thing, reply, result)
+        assert {record["settled_by"]["kind"] for record in result.records()} == {holder, "check"}
+    assert share_right(result, right) > 0.9
+
+
 def test_a_table_in_another_language_is_not_given_an_english_model_in_silence(caplog):
     learn(Thing, None, rows=[{"text": "Gestern haben wir einen Traktor gekauft"}])
     assert "reads only English" in caplog.text
