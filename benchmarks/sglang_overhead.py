@@ -23,8 +23,8 @@ from pydantic import Field
 import structgen
 from benchmarks import workloads
 from benchmarks.workloads import GREEDY, WORKLOADS, distinct, parse, read_rows
-from structgen.engines.sglang import connect
 from structgen.engines.sglang.client import SGLangClient
+from structgen.engines.sglang.server import connect
 from structgen.job import Job
 from structgen.recipe import Recipe
 

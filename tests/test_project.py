@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,17 @@ def test_imports_point_one_way():
 
 def test_the_store_knows_no_job_or_engine():
     assert not {used for _, own, used in imports() if own == "store"} & {"job", "recipe", "engines", "tables"}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (ROOT / "structgen").rglob("*.py")
+    }
+    graph = {module: set() for module in files}
+    for module, file in files.items():
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module in files:
+                inner = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[module] |= {name if name in files else node.module for name in inner} - {module}
+    assert len(list(TopologicalSorter(graph).static_order())) > 200

@@ -99,7 +99,7 @@ def test_an_answer_that_a_retry_sampled_is_never_reused(greedy):
 
 def test_a_run_belongs_to_its_owner():
     with server(FakeEngine(person)) as service:
-        run_id = ended(service.submit(Job.from_recipe(SAMPLED), as_table(["a", "b"]), Options("ann"))).run_id
+        run_id = ended(service.submit(Job(SAMPLED), as_table(["a", "b"]), Options("ann"))).run_id
         opened = service.open(run_id, "ann")
         assert (opened.recipe, list(opened.table())) == (SAMPLED, [{"name": "a"}, {"name": "b"}])
         assert [(info.preview, info.model) for info in service.runs("ann")] == [("a, b", "fake")]
@@ -123,7 +123,7 @@ def gated(gate):
 
 
 def test_the_same_job_twice_is_one_run_with_one_worker():
-    gate, job = threading.Event(), Job.from_recipe(SAMPLED)
+    gate, job = threading.Event(), Job(SAMPLED)
     with server(engine := gated(gate)) as service:
         first = service.submit(job, as_table(NAMES), Options("ann"))
         run_id = until(lambda: first.run_id)
@@ -140,7 +140,7 @@ def test_the_same_job_twice_is_one_run_with_one_worker():
 def test_another_service_can_stop_or_delete_a_run(action):
     gate = threading.Event()
     with server(gated(gate)) as working, server(FakeEngine(person)) as other:
-        ticket = working.submit(Job.from_recipe(SAMPLED), as_table(NAMES), Options("ann"))
+        ticket = working.submit(Job(SAMPLED), as_table(NAMES), Options("ann"))
         getattr(other, action)(until(lambda: ticket.run_id), "ann")
         assert ended(ticket).error is None
         gate.set()
@@ -150,7 +150,7 @@ def test_another_service_can_stop_or_delete_a_run(action):
 
 
 def test_each_visitor_has_a_share_of_the_queue():
-    gate, job = threading.Event(), Job.from_recipe(SAMPLED)
+    gate, job = threading.Event(), Job(SAMPLED)
     with server(gated(gate), max_queue=2, max_visitor_runs=1) as service:
 
         def submit(owner, name):

@@ -31,7 +31,7 @@ def reply(request):
 @pytest.fixture
 def run():
     settings = load_settings()
-    job = Job.from_recipe(Recipe("class A(BaseModel):\n    count: int | None", "Count {{name}}."))
+    job = Job(Recipe("class A(BaseModel):\n    count: int | None", "Count {{name}}."))
     with closing(Service(settings, OwnEngine(settings, FakeEngine(reply)))) as service:
         for names in (["Bo"], list(ANSWERS)):  # The first run's row must never be found.
             with service.start(job, as_table(names), Options(), threading.Event()) as work:

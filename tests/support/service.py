@@ -25,7 +25,7 @@ def do(recipe=SAMPLED, names=NAMES, stop_after=None, reply=person, identity="fak
         engine.identity = identity
         with (
             closing(Service(settings, OwnEngine(settings, engine))) as service,
-            service.start(Job.from_recipe(recipe), as_table(names), Options(**options)) as work,
+            service.start(Job(recipe), as_table(names), Options(**options)) as work,
         ):
             done = [record["input"]["name"] for record in itertools.islice(work, stop_after)]
     assert done == names[:stop_after]

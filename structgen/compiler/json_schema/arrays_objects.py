@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from structgen.compiler import containers
 from structgen.compiler.containers import NEVER
+from structgen.compiler.json_schema.logic import Logic
 from structgen.compiler.json_schema.scalars import EXCLUDED, build_string
 from structgen.compiler.json_schema.shapes import Items, Members, Shape, Term, only
 from structgen.compiler.limits import ITEMS, MAX_ITEMS
@@ -15,15 +16,28 @@ from structgen.compiler.matching import all_texts
 from structgen.compiler.part import EACH, KEYS, Fields, Part, TooLarge, Unsatisfiable
 from structgen.compiler.tree import EMPTY, NOTHING, Node, alt, json_value, optional, repeat, seq
 
-if TYPE_CHECKING:
-    from structgen.compiler.json_schema.walker import Walker
-
 _MAX_CONTAINED = 10
 _MAX_SELECTIONS = 8
 _LITERAL_START = re.compile(r"\^((?:[\w -](?![*?{]))*)[^|]*")
 
 
-def build_array(shape: Shape, walker: "Walker") -> Part:
+class Values(Protocol):
+    """What builds the values inside an array or object: the walker, where each of these is explained."""
+
+    logic: Logic
+    lenient: bool
+    at_cap: bool
+    cuts: int
+    endless: set[tuple[Term, ...]]
+
+    def value(self, terms: Iterable[Term], key: str | None = None) -> Part: ...
+
+    def value_or_never(self, terms: Iterable[Term], key: str | None = None) -> Part: ...
+
+    def cut(self) -> Unsatisfiable: ...
+
+
+def build_array(shape: Shape, walker: Values) -> Part:
     left_out = ["unevaluatedItems", "contains"] if walker.lenient else []
     contains = [] if left_out else shape.all("contains")
     if sum(least for _, least, _ in contains) > _MAX_CONTAINED:
@@ -68,7 +82,7 @@ def _containing(match: Part, item: Part) -> Part:
     return part.capped(f"{ITEMS // 2} items", lambda value: isinstance(value, list) and len(value) > ITEMS // 2)
 
 
-def build_object(shape: Shape, walker: "Walker") -> Part:
+def build_object(shape: Shape, walker: Values) -> Part:
     part = _Object(shape, walker).build()
     left_out = {"unevaluatedProperties": "unevaluatedProperties", "present": "oneOf"} if walker.lenient else {}
     return part.checked(*(keyword for rule, keyword in left_out.items() if shape.all(rule)))
@@ -77,7 +91,7 @@ def build_object(shape: Shape, walker: "Walker") -> Part:
 class _Object:
     """Every declared key that can be there, in order. Other keys follow only where the schema speaks of them."""
 
-    def __init__(self, shape: Shape, walker: "Walker") -> None:
+    def __init__(self, shape: Shape, walker: Values) -> None:
         self.shape, self.walker, self.logic = shape, walker, walker.logic
         self.rules: list[Members] = shape.all(
             "members", "notMembers", "" if walker.lenient else "unevaluatedProperties"

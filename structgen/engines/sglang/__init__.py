@@ -2,6 +2,5 @@
 
 from structgen.engines.sglang.caller import adopt
 from structgen.engines.sglang.child import launch
-from structgen.engines.sglang.server import connect
 
-__all__ = ["adopt", "connect", "launch"]
+__all__ = ["adopt", "launch"]

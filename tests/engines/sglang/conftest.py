@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from structgen.engines.servers import http
-from structgen.engines.sglang import connect
+from structgen.engines.sglang.server import connect
 from tests.support.mock_sglang import MockServer, echo
 from tests.support.sglang import quiet
 

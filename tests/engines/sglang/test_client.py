@@ -7,8 +7,9 @@ from structgen.compiler.grammar import Grammar
 from structgen.engines.download import model_folder
 from structgen.engines.servers.client import PROBE
 from structgen.engines.servers.replies import measure
-from structgen.engines.sglang import adopt, connect
+from structgen.engines.sglang import adopt
 from structgen.engines.sglang.by_ids import ByIds
+from structgen.engines.sglang.server import connect
 from structgen.engines.tokens import load_tokenizer
 from structgen.errors import EngineError, InputError, RowError
 from structgen.sampling import DEFAULTS

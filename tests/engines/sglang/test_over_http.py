@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from structgen.engines.servers import http
-from structgen.engines.sglang import connect
+from structgen.engines.sglang.server import connect
 from structgen.errors import EngineError, InputError, RowError
 from tests.support.mock_sglang import echo, refusal, reply, request, until
 from tests.support.sglang import quiet

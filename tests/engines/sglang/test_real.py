@@ -8,7 +8,8 @@ import pytest
 import structgen
 from benchmarks.grammar_memory import run_part
 from structgen.compiler import compile_pattern
-from structgen.engines.sglang import connect, server
+from structgen.engines.sglang import server
+from structgen.engines.sglang.server import connect
 from structgen.errors import RowError
 from structgen.recipe.gallery import DEFAULT, gallery
 from tests.support.mock_sglang import request, until
