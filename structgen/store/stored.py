@@ -75,6 +75,7 @@ class Details(TypedDict, total=False):
     chosen: bool  # whether the user named no model
     embedding_model: str | None
     order: list[int]  # the rows whose checks would teach most
+    classified: list[str]  # the fields that the classifier answers
     from_class: bool  # whether the schema was a class in a Python program
     files: list[str]  # its inputs, which no export may replace
     reads: list[str]  # the columns that its row keys hold, as `column_key` gives them
