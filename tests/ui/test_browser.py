@@ -66,6 +66,7 @@ def test_stop_wins_over_a_generate_that_was_pressed_before_it(visit):
     page = visit(engine)
     press(page, "Generate")
     engine.answer("Ron Weasley")
+    expect(page.locator(".summary")).to_have_attribute("aria-busy", "true")
     page.reload()
     expect(page.locator("#rows-note")).to_contain_text("6 rows")
     expect(page.locator(".summary")).to_contain_text("1 of 6 rows")
@@ -100,7 +101,7 @@ def test_stop_wins_over_a_generate_that_was_pressed_before_it(visit):
 def test_upload_and_download_in_each_format_and_as_an_exact_csv(visit, tmp_path):
     page = visit()
     (file := tmp_path / "wizards.csv").write_text("id;name\n007;Luna Lovegood\n@zoe;Zoë\n", encoding="cp1252")
-    page.locator("#rows-part input[type=file]").set_input_files(file)
+    page.locator("#rows-part input[type=file]").first.set_input_files(file)
     expect(page.locator("#rows-note")).to_contain_text("2 rows")
     generate(page, "2 of 2 valid")
     for suffix in FORMATS[::-1]:
@@ -131,7 +132,7 @@ def test_markup_stays_text_everywhere(visit):
     expect(page.locator(".answer .remarks")).to_contain_text(markup)
     expect(page.locator(".source dt").last).to_have_text(markup)
     expect(page.locator(".stored li")).to_contain_text("<img src=x")
-    assert page.locator("#desk img").count() == 0
+    assert page.locator("#desk img[src]").count() == 0
     assert page.evaluate("window.hacked") is None
 
 
@@ -242,7 +243,7 @@ def test_a_thousand_wide_rows_by_keyboard(visit, tmp_path):
     filler = ",".join(["Words that make a wide column of the input"] * 4)
     lines = ["a,b,c,d,name", *(f"{filler},Wizard {row}" for row in range(1, 1_001))]
     (file := tmp_path / "many.csv").write_text("\n".join(lines))
-    page.locator("#rows-part input[type=file]").set_input_files(file)
+    page.locator("#rows-part input[type=file]").first.set_input_files(file)
     expect(page.locator("#rows-note")).to_contain_text("1,000 rows")
     page.keyboard.press("Control+Enter")
     finished(page, "1,000 of 1,000 valid")

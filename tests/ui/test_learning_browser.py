@@ -70,6 +70,7 @@ def test_by_keyboard_from_no_labels_to_a_workbook_with_counts_and_a_statement(vi
     expect(page.locator(".pause h3")).to_have_text(re.compile("^Learnt from"))
     expect(page.locator(".stored summary")).to_have_text("Stored runs (3)")
     keys(page, "Escape")
+    expect(page.get_by_role("button", name="Check a random sample")).to_be_focused()
     page.get_by_text("Counts of desk").press("Enter")
     expect(page.locator(".bars li")).to_have_count(4)
     for line in page.locator(".bars small").all_inner_texts():

@@ -83,11 +83,13 @@ function searchControl(field, value) {
   function draw() {
     const searching = search.value.trim();
     const own = chosen === null && !field.nullable ? [] : [chosen];
-    const first = searching ? found.map(([choice]) => choice) : [...own.filter((one) => !field.likeliest?.includes(one)), ...(field.likeliest ?? [])];
-    const rest = searching ? own : [...field.choices, ...(field.nullable ? [null] : [])];
+    const offered = [...new Set([...(field.likeliest ?? []), ...field.choices, ...(field.nullable ? [null] : [])])];
+    // The value goes first if it would be out of sight. Otherwise each choice keeps its key from row to row.
+    const far = own.filter((one) => !offered.slice(0, 9).includes(one));
+    const choices = searching ? [...found.map(([choice]) => choice), ...own] : [...far, ...offered];
     const names = new Map(searching ? found : []);
     pills.replaceChildren(
-      ...[...new Set([...first, ...rest])].map((choice, at) => {
+      ...[...new Set(choices)].map((choice, at) => {
         const text = (names.get(choice) ?? choice) === choice ? undefined : `${choice} (${names.get(choice)})`;
         return pill(group, choice, own.includes(choice), text, at < 9 && String(at + 1));
       }),
@@ -126,13 +128,20 @@ function yesNoControl(field, value) {
   return choiceControl({ ...field, choices: [...labels.keys()] }, value, labels);
 }
 
-// The browser's pickers know no time zone, so a value's own is shown beside them and kept.
+// The browser's pickers know no time zone, so a value's own is shown beside them and kept. They may order the day and
+// the month otherwise than the text does, so the date is also spelt out.
 function momentControl(field, value) {
   const [, local, zone = ""] = (value ?? "").match(/^(.*?)(Z|[+-]\d\d:\d\d)?$/s);
   const type = field.type === "date-time" ? "datetime-local" : field.type;
   const input = make("input", { type, step: 1, value: local, ariaLabel: field.name });
   if (local && !input.value) return textControl(field, value);
-  const node = make("div", { className: "moment" }, input, make("small", {}, zone));
+  const words = make("small");
+  input.oninput = () => {
+    const day = new Date(input.value.split("T")[0]);
+    words.textContent = `${isNaN(day) ? "" : day.toLocaleDateString("en-GB", { dateStyle: "long", timeZone: "UTC" })} ${zone}`;
+  };
+  input.oninput();
+  const node = make("div", { className: "moment" }, input, words);
   return { node, read: () => (input.value ? input.value + zone : "") };
 }
 

@@ -275,13 +275,15 @@ dialog.oncancel = (event) => {
   event.preventDefault();
   closeReview();
 };
-dialog.onclose = () => {
+dialog.onclose = async () => {
   if (dialog.open) return;
   const { order, trail, at } = sitting;
   sitting = shownRow = null;
   const line = order ? null : tableBody.querySelector(`[data-position="${trail[at]?.position}"]`);
   if (line) moveCursor(line.sectionRowIndex, cursor.column);
-  poll();
+  await poll();
+  // The button that opened the view is hidden while learning brings another run on show.
+  if (document.activeElement === document.body) find(".accuracy header button:not([hidden])")?.focus({ preventScroll: true });
 };
 find(".review .undo").onclick = () => undoFields(shownRow.pick.fields);
 find(".review .skip").onclick = skipRow;

@@ -2,13 +2,13 @@
 let runs = [];
 let waiting = {}; // by ticket, what each run that has not begun is waiting for, and the share of that which is done
 let retrying = {}; // by run, the same for the failed rows that are being asked again
-let awaited = null; // the ticket that this tab asked for, until its run is on show
+// The ticket that was asked for, until its run is on show. If the tab is reloaded or closed first, the next one waits.
+let awaited = structgen.read("ticket");
 let formTicket = null; // the last ticket from Generate, whose refusal the form shows beside its cause
 let learningTicket = null; // the last ticket of a run that learns from the checks of the one on show
 let stopPressed = false; // since the last Generate, whose ticket may still be on its way
 let drawnState = null; // the run's state when its table was last drawn
 let pollTimer = null;
-let firstReply = true;
 
 const shownRun = () => runs.find((info) => info.id === run);
 const isBusy = () => Boolean(awaited || shownRun()?.running);
@@ -56,10 +56,7 @@ async function follow(reply) {
 // Returns whether a run has come on show.
 function chooseRun({ started, error, reviewed }) {
   const [fromForm, learning] = [awaited === formTicket, awaited === learningTicket];
-  if (!waiting[awaited]) awaited = null;
-  // A page that was reloaded while its run waited for the model goes on waiting.
-  if (firstReply) awaited ??= Object.keys(waiting)[0] ?? null;
-  firstReply = false;
+  if (awaited && !waiting[awaited]) structgen.write("ticket", (awaited = null));
   if (error && !fromForm) notify(".refused", error);
   const invited = reviewed && structgen.read("reviewed", "sessionStorage") !== reviewKey();
   if (invited) structgen.write("reviewed", reviewKey(), "sessionStorage");
@@ -164,7 +161,7 @@ function awaitLearning(ticket) {
 }
 
 function awaitTicket(ticket) {
-  awaited = ticket;
+  structgen.write("ticket", (awaited = ticket));
   notify(".refused", null);
   poll();
 }

@@ -8,4 +8,4 @@ watch("value", () => {
     say(".kept", fault ?? kept).classList.toggle("error", Boolean(fault));
   }
 });
-showJobsRun();
+structgen.form.restored.then(showJobsRun);
