@@ -26,6 +26,6 @@ def answer_notes(schema: AnswerSchema, examples: Examples, columns: list[str]) -
     labelled = {name for example in examples.solved for name in example.values}
     if examples and (lacking := [name for name in schema.names if name not in labelled]):
         notes.append(("examples", f"No example has {', '.join(lacking[:5])}, so they teach only the other fields."))
-    if note := one_label_note([example.output for example in examples.solved], schema.fields):
+    if note := one_label_note([example.values for example in examples.solved], schema.fields):
         notes.append(("examples", note))
     return notes

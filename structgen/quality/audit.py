@@ -221,7 +221,7 @@ class Audit:
                 "Those picked by doubt or by hand say nothing about the others."
             )
         elif self.fields:
-            lines.append("Method: every cell with a figure is checked, and checked cells are taken to be right.")
+            lines.append("Method: no valid row is left unchecked in these fields, and checks are taken to be right.")
         return lines
 
 

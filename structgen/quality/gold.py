@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from itertools import chain
 from typing import Any
@@ -164,12 +164,13 @@ def gold_columns(columns: Iterable[str], fields: Sequence[OutputField], plain: b
     return found
 
 
-def one_label_note(outputs: Sequence[Any], fields: Sequence[OutputField]) -> str | None:
-    """A warning if the examples with these outputs all have the same label, which a small model then copies."""
+def one_label_note(examples: Sequence[Mapping[str, Any]], fields: Sequence[OutputField]) -> str | None:
+    """A warning if the examples with these values all have the same label, which a small model then copies."""
     labels = {
-        field.name: {shown(field.pick(output)) for output in outputs}
+        field.name: seen
         for field in fields
-        if len(field.choices) > 1 or field.kind == "boolean"
+        if (len(field.choices) > 1 or field.kind == "boolean")
+        and (seen := {shown(values[field.name]) for values in examples if field.name in values})
     }
     if not labels or any(len(seen) != 1 for seen in labels.values()):
         return None

@@ -16,7 +16,7 @@ from structgen.job.date_order import DateOrder
 from structgen.quality.audit import Audit, Picker, Range, Target
 from structgen.quality.counts import Counts
 from structgen.quality.doubt import Doubt, Forecast
-from structgen.quality.outputs import differs, readings
+from structgen.quality.outputs import readings
 from structgen.quality.scoring import Scores
 from structgen.recipe import Recipe, parse_recipe
 from structgen.records import InputRow, OutputField, Record, Row
@@ -197,13 +197,16 @@ class Run:
                 elif failed:
                     raise InputError(f"Row {answer['row'] + 1:,} failed, so there is nothing to confirm. Fill it in.")
                 for field in self.fields:
-                    value, name = field.pick(output), field.name
-                    is_new = name not in before and (name in confirmed or failed)
-                    if is_new or name in named or (not failed and differs(field.pick(record["output"]), value, field)):
-                        earlier = before.get(name) or first_check(
-                            self.stored, answers, layer.reached(name), position, name, picked_by
+                    name, is_new = field.name, field.name not in before
+                    if name in named or (is_new and (name in confirmed or failed)):
+                        # A confirmed cell keeps the value that was shown, whatever a validator would make of it.
+                        value = field.pick(output if name in named or failed else record["output"])
+                        check = (
+                            first_check(self.stored, answers, layer.reached(name), position, name, picked_by)
+                            if is_new
+                            else before[name]
                         )
-                        self._put(earlier._replace(text=json.dumps(value)))
+                        self._put(check._replace(text=json.dumps(value)))
             return self._fresh().merged(position, answer)
 
     def undo(self, position: int, fields: Sequence[str] | None = None) -> Record:
@@ -225,8 +228,7 @@ class Run:
 
     def examples(self, existing: Sequence[Row] = ()) -> NewExamples:
         """The existing examples with the checks that may teach."""
-        answers = [(row, readings(values, self.fields)[-1]) for row, values in self.taught()]
-        return add_examples(existing, answers, self._editable())
+        return add_examples(existing, self.taught(), self._editable())
 
     def audit(self) -> Audit:
         return self._figures().audit

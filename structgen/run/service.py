@@ -58,12 +58,12 @@ class Service:
         if options.fresh and options.retry_failed:
             raise InputError("A fresh run has no failed rows to retry. Ask for one of the two.")
         with self._queue.place(options.owner):
-            self._check_base(job, options)
+            base = self._base(job, options)
             table = job.prepare(table)
             count = 0 if table.one_shot else job.check(table)
             self._tell([text for _, text in job.notes(table)])
             if options.store:
-                job, new = self._as_it_began(job, new_run(job, table, count, options), options)
+                job, new = self._as_it_began(job, new_run(job, table, count, options, base), options)
                 engine, journal = self._begin(new, options, cancel)
             else:
                 engine, journal = self._host.wait(cancel), None
@@ -130,16 +130,17 @@ class Service:
             ticket.ended.wait(5)
         self._store.close()
 
-    def _check_base(self, job: Job, options: Options) -> None:
+    def _base(self, job: Job, options: Options) -> StoredRun | None:
         if options.redo is not None and options.base is None:
             raise InputError("redo asks again for some fields of an earlier run. Name that run as the base.")
         if options.base is None:
-            return
+            return None
         with blame("schema"):
             named_fields("redo", options.redo or (), job.fields)
         base = self.open(options.base, options.owner or None).stored
         if base.state().salt is None:
             raise InputError(f"Run {base.id} has no rows yet. Let it start, or name another base.")
+        return base
 
     def _as_it_began(self, job: Job, new: NewRun, options: Options) -> tuple[Job, NewRun]:
         """A run that an earlier release left unfinished goes on at the temperature that was the default then."""

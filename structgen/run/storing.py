@@ -10,7 +10,7 @@ from structgen.job.keys import read_columns, row_keys, shares_checks
 from structgen.prompt.template import cell_text
 from structgen.records import digest
 from structgen.run.review.matching import key_columns
-from structgen.store import NewRun, StoredJournal
+from structgen.store import NewRun, StoredJournal, StoredRun
 from structgen.tables import Table
 
 _PREVIEW_ROWS, _PREVIEW_CHARS = 3, 80
@@ -27,12 +27,18 @@ class Options(NamedTuple):
     files: Sequence[str] = ()  # the inputs, as `input_files` gives them
 
 
-def new_run(job: Job, table: Table, count: int, options: Options) -> NewRun:
-    rows = _digest(table)
-    asked = job.fingerprint if options.base is None else digest(job.fingerprint, options.base, options.redo)
+def new_run(job: Job, table: Table, count: int, options: Options, base: StoredRun | None) -> NewRun:
+    """To continue an unfinished run with its own job and rows is to resume it."""
+    rows, base_id = _digest(table), options.base
+    asked = _asked(job, base_id, options.redo)
+    if base and options.redo is None and not options.fresh:
+        state = base.state()
+        same = (options.owner, _asked(job, state.base, base.details().get("redo")), rows)
+        if (options.retry_failed or not state.finished) and (state.owner, state.job, state.input) == same:
+            asked, base_id = state.job, state.base
     label = options.label.encode(errors="replace").decode()  # A file's name need not be text.
     size = (job.samples, count * job.samples)
-    return NewRun(options.owner, asked, rows, label, _preview(job, table), *size, not options.fresh, base=options.base)
+    return NewRun(options.owner, asked, rows, label, _preview(job, table), *size, not options.fresh, base=base_id)
 
 
 def store_inputs(journal: StoredJournal, job: Job, table: Table, options: Options) -> None:
@@ -52,6 +58,10 @@ def store_inputs(journal: StoredJournal, job: Job, table: Table, options: Option
         run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
         journal.add_documents(table.unsplit.input_rows() if table.unsplit else ())
         journal.add_rows(table.input_rows(), row_keys({name: columns.get(name, name) for name in reads}, shares))
+
+
+def _asked(job: Job, base: str | None, redo: Sequence[str] | None) -> bytes:
+    return job.fingerprint if base is None else digest(job.fingerprint, base, None if redo is None else sorted(redo))
 
 
 def _digest(table: Table) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, computed_field, model_validator
 
 import structgen
 from structgen.engines.base import Answer
@@ -369,3 +369,25 @@ def test_a_documents_checks_outlive_a_better_reader():
     first = run(read("Arm"))
     first.check(first.records()[0], {"age": 1})
     assert checks(run(read("Ann"))) == {("Ann", "age"): 1}
+
+
+def test_a_correction_changes_no_other_cell_but_those_that_code_works_out():
+    class Doubled(BaseModel):
+        name: str
+        age: Annotated[int, AfterValidator(lambda age: age * 2)]
+
+        @computed_field
+        def letters(self) -> int:
+            return len(self.name)
+
+    result = run(["Ann"], Doubled)
+    record = result.check(result.records()[0], {"name": "Anna"})
+    assert (record["output"], record["checked_fields"]) == ({"name": "Anna", "age": 14, "letters": 4}, ["name"])
+    assert result.uncheck(record)["output"]["letters"] == 3
+
+
+def test_a_partly_checked_row_keeps_the_other_labels_of_its_example():
+    result = run(["Ann"])
+    result.check(result.records()[0], {"age": 1})
+    (example,) = result._run.examples([{"name": "Ann", "gold_name": "Annie", "gold_age": 5}]).rows
+    assert example["output"] == {"name": "Annie", "age": 1}

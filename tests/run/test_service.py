@@ -204,3 +204,10 @@ def test_the_page_retries_only_failed_rows_and_with_a_new_limit(store):
     assert [(asked(one), one.sampling.max_new_tokens) for one in engine.requests] == [("name 7", 999)]
     assert ticket.progress == ("Retried 1 of 1 failed rows", 1)
     assert [(info.done, info.valid, info.finished) for info in store.runs()] == [(before.done, before.done, False)]
+
+
+def test_continuing_an_unfinished_run_with_its_own_job_resumes_it(store):
+    do(stop_after=5)
+    (info,) = store.runs()
+    assert do(base=info.id) == NAMES[info.done :]
+    assert [one.id for one in store.runs()] == [info.id]

@@ -9,7 +9,7 @@ import numpy as np
 from structgen.job import Job
 from structgen.job.answers import Invalid
 from structgen.quality.audit import STAYS, Cells
-from structgen.quality.outputs import differs, readings, with_nulls
+from structgen.quality.outputs import differs, put, readings, with_nulls
 from structgen.records import OutputField, Record
 from structgen.store import StoredRun
 from structgen.store.checks import Check, Checks
@@ -71,10 +71,12 @@ class Layer:
         record["corrected"], record["model_output"] = [], answer["output"]
         if failed and len(fields) < len(self._fields):
             return record
-        corrected = [one.name for one in fields if failed or differs(one.pick(answer["output"]), values[one.name], one)]
+        job = self._job()
+        asked = [field for field in fields if not job or field.name in job.schema.names]  # Code works out the others.
+        corrected = [one.name for one in asked if failed or differs(one.pick(answer["output"]), values[one.name], one)]
         if corrected:
             record["status"], record["error"], record["corrected"] = "valid", None, corrected
-            record["output"], fault = self._output({name: values[name] for name in corrected}, answer["output"])
+            record["output"], fault = self._output({name: values[name] for name in corrected}, answer["output"], job)
             if fault:
                 record["warnings"] = [*answer["warnings"], f"With its corrections, this row breaks a rule. {fault}"]
         return record
@@ -116,16 +118,20 @@ class Layer:
             bool(job and job.examples and job.is_example(self._stored.input_row(answer["row"]))),
         )
 
-    def _output(self, values: Mapping[str, Any], answer: Any) -> tuple[Any, str | None]:
+    def _output(self, values: Mapping[str, Any], answer: Any, job: Job | None) -> tuple[Any, str | None]:
         """With the rule that it breaks, if any: checks from another run may not fit this answer's other cells."""
         candidates = [with_nulls(one, self._fields) for one in reversed(readings(values, self._fields, answer))]
-        job, fault = self._job(), None
-        nested = any(len(field.path) > 1 for field in self._fields)
-        if job and job.schema.constraint and (nested or job.schema.constraint.checked_after):
+        if not (job and job.schema.constraint):
+            return candidates[-1], None
+        computed, fault = [field for field in self._fields if field.name not in job.schema.names], None
+        if computed or job.schema.constraint.checked_after or any(len(field.path) > 1 for field in self._fields):
             for candidate in candidates:
                 try:
-                    job.schema.output(job.schema.written(candidate))
-                    return candidate, None
+                    valid = job.schema.output(job.schema.written(candidate))
                 except Invalid as error:
                     fault = str(error)
+                    continue
+                for field in computed:
+                    candidate = put(candidate, field.path, field.pick(valid))
+                return candidate, None
         return candidates[-1], fault

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 from structgen.errors import InputError
 from structgen.job import Job
-from structgen.quality.gold import Gold, gold_columns, one_label_note
+from structgen.quality.gold import gold_columns, one_label_note
 from structgen.quality.outputs import readings
+from structgen.quality.solved import solved_rows
 from structgen.quality.wording import counted
 from structgen.records import InputRow, Row
+from structgen.tables import as_table
+from structgen.tables.results import is_record
 
 
 class NewExamples(NamedTuple):
@@ -18,31 +21,21 @@ class NewExamples(NamedTuple):
     note: str  # what happened, for the user
 
 
-def add_examples(existing: Sequence[Row], answers: Iterable[tuple[InputRow, Any]], job: Job) -> NewExamples:
-    """An earlier example that the model would be shown in the same words is replaced, never doubled."""
-    new: dict[Any, Row] = {}
-    for row, output in answers:
+def add_examples(existing: Sequence[Row], taught: Iterable[tuple[InputRow, dict[str, Any]]], job: Job) -> NewExamples:
+    """An earlier example with the same words in its prompt takes the checked values, and is not doubled."""
+    rows, labels = list(existing), _labels(existing, job)
+    places = {_question(row["input"] if is_record(row) else row, job): place for place, row in enumerate(rows)}
+    offered = replaced = 0
+    for row, values in taught:
         gold = gold_columns(row.cells, job.fields).values()
         cells = {column: cell for column, cell in (row.cells | (row.shown or {})).items() if column not in gold}
-        new[_question(cells, job)] = {"input": cells, "output": output, "status": "valid"}
-
-    rows, met, replaced = [], set(), 0
-    for example in existing:
-        question = _question(example["input"] if _is_record(example) else example, job)
-        if question not in new:
-            rows.append(example)
-        elif question in met:
-            replaced += 1
-        else:
-            met.add(question)
-            unchanged = new[question]["output"] in _outputs(example, job)
-            rows.append(example if unchanged else new[question])
-            replaced += not unchanged
-    rows += [example for question, example in new.items() if question not in met]
-    added = len(new) - len(met)
-
-    warning = one_label_note([output for row in rows for output in _outputs(row, job)[:1]], job.fields)
-    return NewExamples(rows, added, replaced, " ".join(filter(None, (_outcome(added, replaced, len(new)), warning))))
+        place, offered = places.setdefault(_question(cells, job), len(rows)), offered + 1
+        if (merged := labels.get(place, {}) | values) != labels.get(place):
+            replaced += place < len(existing)
+            labels[place] = merged
+            rows[place : place + 1] = [{"input": cells, "output": readings(merged, job.fields)[-1], "status": "valid"}]
+    added, warning = len(rows) - len(existing), one_label_note(list(labels.values()), job.fields)
+    return NewExamples(rows, added, replaced, " ".join(filter(None, (_outcome(added, replaced, offered), warning))))
 
 
 def _outcome(added: int, replaced: int, offered: int) -> str:
@@ -55,10 +48,6 @@ def _outcome(added: int, replaced: int, offered: int) -> str:
     return "There is no row to make an example of. Check some by doubt or by hand: the sample is kept for scoring."
 
 
-def _is_record(example: Row) -> bool:
-    return isinstance(example.get("input"), dict) and "output" in example
-
-
 def _question(cells: Row, job: Job) -> Any:
     """What the prompt takes from a row. None for an example that lacks a column, which matches no row."""
     try:
@@ -67,9 +56,7 @@ def _question(cells: Row, job: Job) -> Any:
         return None
 
 
-def _outputs(example: Row, job: Job) -> list[Any]:
-    """The readings of an example's answer. There are none if it has no answer."""
-    if _is_record(example):
-        return [example["output"]] if example.get("status") in ("valid", None) else []
-    labels = Gold(example, job.fields, plain=True).read(example)
-    return readings(labels, job.fields) if labels else []
+def _labels(examples: Sequence[Row], job: Job) -> dict[int, dict[str, Any]]:
+    """By place, the values of the examples that have some."""
+    solved = solved_rows(as_table(list(examples), job.limits), job.fields, job.inputs.names, job.recipe.date_order)
+    return {one.number - 1: one.labels for one in solved}
