@@ -45,6 +45,8 @@ def test_an_invoice_may_give_money_back():
     assert record["output"] == answer | {"items": [item | {"unit_price": "-5.00"}]}
 
 
-@pytest.mark.parametrize(("file", "name", "rows"), [("names.txt", DEFAULT, 12), ("tickets.csv", "support-tickets", 12)])
+@pytest.mark.parametrize(
+    ("file", "name", "rows"), [("names.txt", DEFAULT, 12), ("tickets.csv", "support-tickets", 160)]
+)
 def test_each_sample_input_fits_its_recipe(file, name, rows):
     assert Job(gallery()[name]).check(open_table(ASSETS / file)) >= rows
