@@ -57,6 +57,8 @@ class AnswerSchema:
         self._spelt = list(filter(has_spelling, self.fields))
         self._notes = self.constraint._from_row if self.constraint else []
         self.slots = list(dict.fromkeys(note.slot for note in self._notes if note.slot))
+        singles = (note for note in self._notes if note.path and all(isinstance(step, str) for step in note.path))
+        self.single_slots = [(note.path, note.slot) for note in singles if note.slot]  # those outside lists
         self.quoted_columns = list(dict.fromkeys(slot.column for slot in self.slots if slot.column))
         self.quoted_text = {slot.column for slot in self.slots if slot.kind == "text"}
         self._parts: dict[tuple[tuple[str, ...], bool], AnswerSchema] = {(self.names, False): self}

@@ -11,7 +11,7 @@ from structgen.compiler.part import Path
 from structgen.job.answers import AnswerSchema
 from structgen.values import stems
 
-_LABEL_CHARS = 60
+_LABEL_CHARS = 80
 
 
 def locate(schema: AnswerSchema, answer: Any, taken: Sequence[Taken], candidates: Candidates) -> dict[Path, Place]:
@@ -39,6 +39,15 @@ def locate(schema: AnswerSchema, answer: Any, taken: Sequence[Taken], candidates
                 used.add(places[one.path])
             used.add(anchor)
     return places
+
+
+def label_of(place: Place, cells: Mapping[str, str]) -> tuple[int, str]:
+    """The start and text of what stands before a value on its line or, if that has no word, from the line above."""
+    text, earliest = cells[place.cell], max(place.start - _LABEL_CHARS, 0)
+    start = max(text.rfind("\n", earliest, place.start) + 1, earliest)
+    if start > earliest and not stems(text[start : place.start]):
+        start = max(text.rfind("\n", earliest, start - 1) + 1, earliest)
+    return start, text[start : place.start]
 
 
 def follow(places: Mapping[Path, Any], before: Any, after: Any) -> dict[Path, Any]:
@@ -91,9 +100,8 @@ def _whole_words(places: list[Place], cells: Mapping[str, str]) -> list[Place]:
 
 
 def _label_score(place: Place, cells: Mapping[str, str], weights: Mapping[str, float]) -> float:
-    """For the words before it on its line, or else on the line above. Words that are not the field's count against."""
-    lines = cells[place.cell][max(place.start - _LABEL_CHARS, 0) : place.start].rsplit("\n", 2)
-    words = stems(lines[-1]) or (stems(lines[-2]) if len(lines) > 1 else [])
+    """Words that are not the field's count against a label."""
+    words = stems(label_of(place, cells)[1])
     score = sum(weights.get(word, 0) for word in set(words))
     return score and score - 0.01 * len(words)
 

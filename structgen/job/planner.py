@@ -11,6 +11,7 @@ from structgen.job.date_order import DateOrder
 from structgen.job.examples import Example
 from structgen.job.job import Job
 from structgen.job.plan import Plan, PlannedRequest
+from structgen.job.reminders import reminders
 from structgen.prompt.instructions import example_turns, opening_before_nearest, opening_turns
 from structgen.records import InputRow, digest
 from structgen.tables import Table
@@ -70,6 +71,10 @@ class Planner:
                 f"Shorten its cells. {SPLIT_HINT}"
             )
         schema = self._job.schema.only(planned.fields, bool(planned.part_of))
+        # Examples show the model where to look, and passages are short.
+        if schema.single_slots and prompt.turns and not (planned.passages or planned.shared or self._job.examples):
+            lines = (Cell(f"\n\n{line}") for line in reminders(schema, plan.offers))
+            prompt = prompt._replace(parts=(*prompt.parts, *lines))
         if not (schema.model and (constraint := schema.constraint)):
             return Request(prompt, sampling, compile_pattern(sampling.regex) if sampling.regex else None)
         if planned.candidates:

@@ -13,7 +13,10 @@ _MODEL = re.compile(r"\s*+(?:class \w+[(:]|from [\w.]+ import )")
 def unwrap(text: str) -> str:
     """The code alone, without a Markdown fence, the prose around it, or a common indent."""
     if len(text) > MAX_CHARS:
-        raise SchemaError(f"The schema has {len(text):,} characters, over the limit of {MAX_CHARS:,}. Shorten it.")
+        raise SchemaError(
+            f"The schema has {len(text):,} characters, over the limit of {MAX_CHARS:,}. Shorten it. "
+            "Give a long list of choices as a file (--choices FIELD=FILE)."
+        )
     lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
     for number, line in enumerate(lines, 1):
         if bad := re.search("[\0\ud800-\udfff]", line):

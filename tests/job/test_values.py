@@ -76,7 +76,7 @@ def test_the_model_does_not_choose_the_order(written):
 def test_a_folder_of_documents_shows_its_order(tmp_path):
     for number, day in enumerate(["01/02/2020", "03/04/2020", "25/12/2020"]):
         (tmp_path / f"{number}.txt").write_text(f"Paid {day}")
-    with FakeEngine(lambda request: json.dumps(last_word(request.prompt.text, ()))) as engine:
+    with FakeEngine(lambda request: json.dumps(last_word(request.prompt.parts[1], ()))) as engine:
         result = structgen.generate(open_table(tmp_path, split=50), row_of(on=date), "{{text}}", engine=engine)
     assert [record["output"]["on"] for record in result.records()] == ["2020-02-01", "2020-04-03", "2020-12-25"]
 
@@ -131,6 +131,22 @@ def test_a_server_that_ignores_the_candidates_is_checked():
     assert "9 does not occur" in engine.requests[1].prompt.text
 
 
+def test_the_model_is_reminded_of_likely_lines_and_may_choose_another():
+    text = (
+        "".join(f"Item {count}.10\n" for count in range(10))
+        + "Subtotal 46.00\nTOTAL   RM 48.76\nTotal 46.00 2.76\n24-01-18"
+    )
+    schema, answer = row_of(total=Amount, on=date), {"total": "46.00", "on": "24-01-18"}
+    (record,), (request,) = answered([text], schema, answer)
+    assert (
+        request.prompt.text
+        == f'{text}\n\nLines that may hold "total":\nTOTAL RM 48.76\n\nDates in the text: "24-01-18"'
+    )
+    assert record["output"] == {"total": "46.00", "on": "2018-01-24"}
+    _, (raw,) = answered([text], schema, answer, chat=False)
+    assert raw.prompt.text == text
+
+
 def test_a_value_that_is_written_twice_is_marked_at_its_label():
     text = "Tea 12.50\nSubtotal 12.50\nTotal RM 12.50\nCash\n12.50"
     schema = row_of(total=Amount, subtotal=Amount, paid=(Amount, Field(description="The cash handed over")))
@@ -156,6 +172,7 @@ def test_evidence_follows_the_items_that_validation_moves(kind):
 
 def test_a_scans_page_and_doubt_reach_the_record():
     origin = {"column": "text", "notes": [], "pages": [(0, 1), (9, 2)], "uncertain": [(14, 18, 0.25)]}
+    origin |= {"whole": True, "digest": "0", "reader": 1, "path": "scan.pdf"}
     row = InputRow({"text": "Tip 1.00\nPaid 8.00"}, origin=origin)
     (record,), _ = answered([row], row_of(tip=Amount, paid=Amount), {"tip": "1.00", "paid": "8.00"})
     assert [one["page"] for one in record["evidence"].values()] == [1, 2]
