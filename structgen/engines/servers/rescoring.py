@@ -5,8 +5,10 @@ rest scaled to sum to 1.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
@@ -17,6 +19,8 @@ from structgen.engines.servers.replies import measure, number, token_bytes
 # An unlisted token may be allowed too, and as likely as the last listed one. The allowed ones that we see must
 # outweigh that by this factor, or the step's probability is unknown.
 _MARGIN = 4
+# From a server that masks its own log-probabilities, so many tokens are enough for `respell`.
+LISTED_FOR_SPELLING = 16
 _LIMITS = LLParserLimits(initial_lexer_fuel=50_000_000, step_lexer_fuel=50_000_000, max_lexer_states=1_000_000)
 
 
@@ -38,7 +42,47 @@ def rescore(text: str, steps: Sequence[Step], constraint: str | Json | None) -> 
     if tokens is None or constraint is None:
         return tokens
     sizes = [size for size, _ in tokens]
-    return list(zip(sizes, _masked(text.encode(), sizes, steps, _matcher(constraint)), strict=True))
+    masked = zip(sizes, _masked(text.encode(), sizes, steps, _matcher(constraint)), strict=True)
+    return respell(text, list(masked), steps, constraint)
+
+
+def respell(
+    text: str, tokens: Sequence[tuple[int, float]], steps: Sequence[Step], constraint: str | Json
+) -> list[tuple[int, float]]:
+    """`tokens`, with a sample's unlikely spelling, such as `b` `illing`, scored as the likeliest listed one.
+
+    A listed token counts if the constraint leads from it to where the sample made a later choice, or to the end.
+    """
+    data, sizes, scores = text.encode(), [size for size, _ in tokens], [score for _, score in tokens]
+    starts = list(accumulate(sizes, initial=0))
+    rivals = [
+        (place, len(other), logprob - step.logprob)
+        for place, step in enumerate(steps[: len(tokens)])
+        for other, logprob in step.listed
+        if other and logprob > step.logprob and data.startswith(other, starts[place])
+    ]
+    if not rivals:
+        return list(tokens)
+    choices = _next_choices(data, _matcher(constraint))
+    reached = [choices[start] for start in starts]
+    scores = [0.0 if starts[place + 1] <= reached[place] else score for place, score in enumerate(scores)]
+    covered = 0
+    for place, size, gain in sorted(rivals, key=lambda rival: (rival[0], -rival[2])):
+        target = choices[starts[place] + size]
+        if place >= covered and scores[place] < 0 and target > reached[place] and target in reached:
+            covered = bisect_right(reached, target) - 1
+            scores[place:covered] = [scores[place] + gain] + [0.0] * (covered - place - 1)
+    return list(zip(sizes, scores, strict=True))
+
+
+def _next_choices(data: bytes, matcher: LLMatcher) -> list[int]:
+    """For each place in the text, the first one from there at which the constraint leaves a choice."""
+    choices: list[int] = []
+    while (at := len(choices)) < len(data):
+        forced = 0 if matcher.is_error() else len(matcher.compute_ff_bytes())
+        choices += [min(at + forced, len(data))] * (forced + 1)
+        matcher.consume_tokens(list(data[at : len(choices)]))
+    return [*choices, len(data)]
 
 
 def follows(text: str, regex: str) -> bool:

@@ -1,12 +1,14 @@
 """vLLM, which takes our regex and gives log-probabilities after the mask."""
 
+import asyncio
 from dataclasses import replace
 
 from structgen.engines.base import Answer, Prompt, Request
 from structgen.engines.servers.client import Json
 from structgen.engines.servers.dialect import HELLO, Dialect, cards_by_id, settings
 from structgen.engines.servers.openai import read_choice
-from structgen.engines.servers.replies import measure, token_bytes, too_long, typed
+from structgen.engines.servers.replies import measure, number, too_long, typed
+from structgen.engines.servers.rescoring import LISTED_FOR_SPELLING, Step, read_step, respell
 from structgen.errors import RowError
 
 
@@ -62,7 +64,8 @@ class Vllm(Dialect):
             body |= {"structured_outputs": {"regex": request.grammar.regex}, "skip_special_tokens": False}
             body["spaces_between_special_tokens"] = False
         if request.logprobs:
-            body["logprobs"] = True if is_chat else 0
+            listed = LISTED_FOR_SPELLING if request.grammar and not sampling.greedy else 0
+            body |= {"logprobs": True, "top_logprobs": listed} if is_chat else {"logprobs": listed}
         choice = (await self.http.post("/v1/chat/completions" if is_chat else "/v1/completions", body))["choices"][0]
         answer, scores = read_choice(choice, constrained=bool(request.grammar)), choice.get("logprobs")
         if isinstance(choice.get("stop_reason"), str):
@@ -70,10 +73,17 @@ class Vllm(Dialect):
         if not scores:
             return answer
         if is_chat:
-            spelled = [(token_bytes(score), score["logprob"]) for score in scores["content"]]
+            steps = [read_step(score) for score in scores["content"]]
         else:
-            spelled = list(zip(map(str.encode, scores["tokens"]), scores["token_logprobs"], strict=True))
-        return answer._replace(tokens=measure(answer.text, spelled))
+            tops = scores.get("top_logprobs") or [None] * len(scores["tokens"])
+            steps = [
+                Step(token.encode(), logprob, [(other.encode(), number(its)) for other, its in (top or {}).items()])
+                for token, logprob, top in zip(scores["tokens"], scores["token_logprobs"], tops, strict=True)
+            ]
+        tokens = measure(answer.text, [step[:2] for step in steps])
+        if tokens and request.grammar and not sampling.greedy:
+            tokens = await asyncio.to_thread(respell, answer.text, tokens, steps, request.grammar.compact)
+        return answer._replace(tokens=tokens)
 
     async def _prompt_body(self, prompt: Prompt) -> Json:
         if prompt.turns is None:

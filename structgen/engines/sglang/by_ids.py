@@ -6,7 +6,8 @@ from typing import Any
 
 from structgen.engines.base import Prompt
 from structgen.engines.servers.client import Json, Transport
-from structgen.engines.servers.replies import too_long, typed
+from structgen.engines.servers.replies import number, too_long, typed
+from structgen.engines.servers.rescoring import LISTED_FOR_SPELLING, Step
 from structgen.engines.sglang.wire import Reply, read_reply
 from structgen.engines.tokens import Tokens
 
@@ -44,6 +45,8 @@ class ByIds:
                 raise too_long(len(ids), self._context)
             params = params | {"max_new_tokens": min(params["max_new_tokens"], room)}
         body = {"input_ids": ids, "sampling_params": params, "return_logprob": logprobs}
+        if logprobs and params["temperature"] and "regex" in params:
+            body["top_logprobs_num"] = LISTED_FOR_SPELLING
         found = await self._transport.post("/generate", body)
         unseen = self._special if params.get("skip_special_tokens", True) else ()
         scores = found["meta_info"].get("output_token_logprobs") if logprobs else None
@@ -51,7 +54,11 @@ class ByIds:
         reply = read_reply(found, spelled or None)
         if 0 < reply.prompt_tokens < len(ids):  # A server with allow_auto_truncate answers half a question.
             raise too_long(len(ids), reply.prompt_tokens)
-        return reply
+        listed = found["meta_info"].get("output_top_logprobs") or ()
+        return reply._replace(steps=[Step(*own, self._listed(top)) for own, top in zip(spelled, listed, strict=False)])
+
+    def _listed(self, top: Any) -> list[tuple[bytes, float]]:
+        return [(self.spell(typed(at, int)), number(logprob)) for logprob, at, *_ in top or () if logprob is not None]
 
     def spell(self, token_id: int) -> bytes:
         """A token's bytes, which may be part of a character."""

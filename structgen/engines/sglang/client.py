@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from structgen.engines.base import Answer, Prompt, Request
 from structgen.engines.servers.client import MISSHAPEN, PROBE, Client, Json, Transport
+from structgen.engines.servers.rescoring import respell
 from structgen.engines.sglang.wire import Dialect, Reply, room_left, sampling_params
 from structgen.errors import EngineError, RowError
 
@@ -83,7 +84,10 @@ class SGLangClient(Client):
             reply = await self._ask(request.prompt, params, logprobs)
         self.prompt_tokens += reply.prompt_tokens
         self.cached_tokens += reply.cached_tokens
-        return reply.answer
+        text, _, tokens = reply.answer
+        if tokens and reply.steps and request.grammar:
+            tokens = await asyncio.to_thread(respell, text, tokens, reply.steps, request.grammar.compact)
+        return reply.answer._replace(tokens=tokens)
 
     async def _ask(self, prompt: Prompt, params: Json, logprobs: bool) -> Reply:
         try:

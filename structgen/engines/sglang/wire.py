@@ -2,12 +2,13 @@
 
 import random
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from structgen.engines.base import Answer, Prompt, Request
 from structgen.engines.servers.client import Json
 from structgen.engines.servers.replies import measure, text_of, typed
+from structgen.engines.servers.rescoring import Step
 from structgen.errors import RowError
 
 _NO_ROOM = re.compile(r"context length (?:of|is) (\d+) tokens.*? (\d+) tokens from the input")
@@ -17,6 +18,7 @@ class Reply(NamedTuple):
     answer: Answer
     prompt_tokens: int
     cached_tokens: int
+    steps: Sequence[Step] = ()  # with the likeliest tokens, for a sample under a regex
 
 
 class Dialect(Protocol):

@@ -29,5 +29,18 @@ def test_a_json_schema_allows_the_servers_own_layout():
     assert shares('{\n "a": true}', steps, schema)[1] == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize("pieces", [["b", "illing"], ["bill", "ing"], ["billing"]])
+def test_a_sampled_spelling_is_scored_as_the_likeliest(pieces):
+    listed = {"billing": 0.6, "sales": 0.2, "bill": 0.15, "b": 0.05, "x": 1e-5}
+    steps = [step(pieces[0], listed[pieces[0]], **listed), *(step(piece, 0.5) for piece in pieces[1:])]
+    found = shares("billing,y", [*steps, step(",", 0.1), step("y", 0.3, y=0.3, n=0.7, x=1e-5)], "(billing|sales),[yn]")
+    assert (math.prod(found[:-1]), found[-1]) == pytest.approx((0.6, 0.3))
+
+
+def test_a_likelier_token_that_leaves_a_choice_open_does_not_count():
+    steps = [step("bills", 0.1, bill=0.9, bills=0.1, x=1e-5)]
+    assert shares("bills", steps, "bills|billing") == pytest.approx([0.1])
+
+
 def test_follows():
     assert [follows(text, "é[0-9]{2}") for text in ("", "é1", "é12", "é123", "e")] == [True, True, True, False, False]
