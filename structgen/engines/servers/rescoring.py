@@ -56,10 +56,9 @@ def respell(
     data, sizes, scores = text.encode(), [size for size, _ in tokens], [score for _, score in tokens]
     starts = list(accumulate(sizes, initial=0))
     rivals = [
-        (place, len(other), logprob - step.logprob)
+        (place, len(other), scores[place] + logprob - step.logprob)
         for place, step in enumerate(steps[: len(tokens)])
-        for other, logprob in step.listed
-        if other and logprob > step.logprob and data.startswith(other, starts[place])
+        for other, logprob in _likelier(data, starts[place], step)
     ]
     if not rivals:
         return list(tokens)
@@ -67,12 +66,17 @@ def respell(
     reached = [choices[start] for start in starts]
     scores = [0.0 if starts[place + 1] <= reached[place] else score for place, score in enumerate(scores)]
     covered = 0
-    for place, size, gain in sorted(rivals, key=lambda rival: (rival[0], -rival[2])):
+    for place, size, score in sorted(rivals, key=lambda rival: (rival[0], -rival[2])):
         target = choices[starts[place] + size]
-        if place >= covered and scores[place] < 0 and target > reached[place] and target in reached:
+        if place >= covered and not math.isnan(score) and target > reached[place] and target in reached:
             covered = bisect_right(reached, target) - 1
-            scores[place:covered] = [scores[place] + gain] + [0.0] * (covered - place - 1)
+            scores[place:covered] = [score] + [0.0] * (covered - place - 1)
     return list(zip(sizes, scores, strict=True))
+
+
+def _likelier(data: bytes, at: int, step: Step) -> list[tuple[bytes, float]]:
+    """The listed tokens that beat the chosen one, and could also stand at this place of the text."""
+    return [(other, its) for other, its in step.listed if other and its > step.logprob and data.startswith(other, at)]
 
 
 def _next_choices(data: bytes, matcher: LLMatcher) -> list[int]:
@@ -98,11 +102,11 @@ def _masked(data: bytes, sizes: list[int], steps: Sequence[Step], matcher: LLMat
 
     at = 0
     for size, step in zip(sizes, steps, strict=False):
-        piece = data[at : at + size]
+        piece, is_outdone = data[at : at + size], bool(_likelier(data, at, step))
         at += size
         if matcher.is_error():  # The server's grammar admits a layout that ours does not.
             yield math.nan
-        elif matcher.compute_ff_bytes().startswith(piece):  # The constraint left no choice.
+        elif matcher.compute_ff_bytes().startswith(piece) and not is_outdone:  # The constraint left no choice.
             yield 0.0
         else:
             rivals = (math.exp(logprob) for other, logprob in step.listed if other != step.piece and allowed(other))

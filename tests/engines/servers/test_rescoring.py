@@ -37,6 +37,11 @@ def test_a_sampled_spelling_is_scored_as_the_likeliest(pieces):
     assert (math.prod(found[:-1]), found[-1]) == pytest.approx((0.6, 0.3))
 
 
+def test_so_is_one_that_begins_with_forced_text():
+    steps = [step(" ", 0.01, **{" null": 0.6, " true": 0.39, "x": 1e-5}), step("null", 0.01, true=0.99, x=1e-5)]
+    assert shares(" null", steps, " (null|true)") == pytest.approx([0.6, 1])
+
+
 def test_a_likelier_token_that_leaves_a_choice_open_does_not_count():
     steps = [step("bills", 0.1, bill=0.9, bills=0.1, x=1e-5)]
     assert shares("bills", steps, "bills|billing") == pytest.approx([0.1])
