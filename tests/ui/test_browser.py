@@ -1,5 +1,6 @@
 """Runs and their table, in real Chromium."""
 
+import codecs
 import threading
 
 import pytest
@@ -110,6 +111,7 @@ def test_upload_and_download_in_each_format_and_as_an_exact_csv(visit, tmp_path)
         assert saved.suffix == f".{suffix}"
         assert all(text in read_table(saved).to_csv() for text in ("007", "Ravenclaw", "Zoë"))
     assert "'@zoe" in saved.read_text()
+    assert saved.read_bytes().startswith(codecs.BOM_UTF8)
     expect(page.locator(".export-notes")).to_contain_text("1 cell")
     assert "\n@zoe" in download(page, "Download the exact CSV").read_text()
 
@@ -203,6 +205,14 @@ def test_the_page_works_while_the_model_loads_and_restarts_a_failed_engine(visit
     expect(page.locator(".run-notes")).to_have_text("This server ignores min_p.")
     engine.refresh = lambda: setattr(engine, "failure", "It died while idle.")
     expect(page.locator("#engine .failure")).to_contain_text("It died while idle.")
+
+    cell(page, 0, 1).click()
+    press(page, "Save")
+    press(page, "Learn from the checks")
+    expect(page.locator(".refused")).to_contain_text("The engine is not running")
+    engine = FakeEngine(character)
+    press(page, "Restart")
+    expect(page.locator(".refused")).to_be_hidden()
 
 
 def test_a_lost_server_and_an_expired_login_are_told_apart_and_the_message_goes(visit):

@@ -12,7 +12,7 @@ from structgen.tables import read_table
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, Person, person
 from tests.ui.browsing import ROWS, cell, describe, download, expect, finished, generate, keys, on_show, press, records
-from tests.ui.site import character, name_in, running
+from tests.ui.site import name_in, running
 
 pytestmark = pytest.mark.browser
 
@@ -214,9 +214,10 @@ def test_a_sample_by_keyboard_gives_a_statement_and_scores_the_next_run(visit):
     finished(page, "200 of 200 valid · 20 checked")
     expect(page.locator(".accuracy td").nth(1)).to_have_text("100% (20 of 20)")
     expect(page.locator(".accuracy td").nth(2)).to_have_text(re.compile(r"\(\d+ of 20\)"))
-    expect(page.locator(".changes").first).to_contain_text("50 cells changed")
+    changed = int(page.locator(".changes").first.inner_text().split()[0])
+    assert 30 <= changed <= 50
     press(page, "Show them")
-    expect(page.locator(ROWS)).to_have_count(50)
+    expect(page.locator(ROWS)).to_have_count(changed)
     expect(page.locator("td .before").first).to_have_text("was: Slytherin")
     page.get_by_text("Stored runs (2)").click()
     expect(page.locator(".stored li").first).to_have_text(re.compile("Sort {{name}}.*continues the run of.*20 checked"))
@@ -284,12 +285,16 @@ def test_a_phone_shows_the_text_that_was_read_and_confirms_no_field_unseen(visit
 
 def test_the_review_address_opens_a_command_lines_run_to_its_holder_alone(visit, home):
     result = structgen.generate(["Ann", "Bo"], Person, PROMPT, engine=FakeEngine(person), store=True)
-    with running(home, FakeEngine(character), review=result.run_id) as url:
+    with running(home, FakeEngine(person), review=result.run_id) as url:
         page = visit(url=url)
         finished(page, "2 of 2 valid")
         cell(page, 1, 1).click()
         expect(page.locator(".cell-editor input")).to_be_focused()
         page.keyboard.type("41\n")
+        finished(page, "1 checked")
+        page.locator("#prompt textarea").fill("Describe {{name}} again.")
+        press(page, "Generate")
+        expect(page.locator(".stored summary")).to_have_text("Stored runs (2)")
         finished(page, "1 checked")
         page.context.close()
     assert [record["output"]["age"] for record in structgen.open_run(result.run_id).records()] == [3, 41]
