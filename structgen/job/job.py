@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -67,10 +67,6 @@ class Job:
             self.examples = Examples(recipe, self.schema, self.inputs, self.sampling.regex, limits)
         with blame("examples" if self.examples else "schema"):
             self.turns = self._opening() if recipe.chat else None
-
-    @classmethod
-    def from_recipe(cls, recipe: Recipe, limits: Limits | None = None) -> Self:
-        return cls(recipe, limits=limits)
 
     @property
     def from_class(self) -> bool:

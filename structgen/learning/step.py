@@ -43,7 +43,6 @@ class LearningStep:
 
     def __init__(self, job: Job, material: Material, model: str, setting: Setting) -> None:
         self._job, self._material, self._setting, self._planner = job, material, setting, Planner(job)
-        self._checks = {check.text: check.values for check in material.checks}
         nearest = job.examples.nearest if job.turns is not None else 0
         self._nearest = DEFAULT_NEAREST if nearest is None else nearest
         embedder = _aside(lambda: load_embedder(model, setting.progress))
@@ -92,10 +91,8 @@ class LearningStep:
         learner = self._learner
         rows = learner.points([row_text(plan.cells) for plan in plans], self._vectors)
         guesses = {name: learner.guess(name, rows) for name in learner.guessers}
-        for place, (plan, text) in enumerate(zip(plans, rows.texts, strict=True)):
+        for place, plan in enumerate(plans):
             plan.likeliest |= {name: list(each[place])[:_OFFERED] for name, each in guesses.items()}
-            for name in self._checks.get(text, {}).keys() & _asked(plan):
-                plan.settle(name, Known(self._checks[text][name], None, "check"))
             own = {name: each[place] for name, each in guesses.items() if name in _asked(plan)}
             self._choose(plan, own)
         self._show_examples(plans, rows, held_out=False)

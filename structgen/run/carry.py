@@ -13,7 +13,7 @@ from structgen.job.answers import Invalid
 from structgen.job.keys import field_digests, shares_checks
 from structgen.job.outcome import as_outcome
 from structgen.job.partial import valid_part
-from structgen.job.plan import Plan, Step
+from structgen.job.plan import Known, Plan, Step
 from structgen.job.sampling import sampling_columns
 from structgen.quality.audit import STAYS
 from structgen.quality.gold import read_value
@@ -87,6 +87,23 @@ def kept_cells(run: StoredRun, job: Job) -> list[Step]:
                         plan.settle(name, outcome.cell(name, fitting))
 
     return [step] if kept else []
+
+
+def taught_cells(run: StoredRun, job: Job) -> list[Step]:
+    """A run that learns from a cell's check need not ask for it. The cell keeps the answer that the user was shown."""
+    checks = defaultdict(list)
+    for check in Checks(run).since()[1] if job.recipe.learn else ():
+        if check.text and check.field in job.schema.names:
+            checks[check.position].append(check)
+    taught = {position: row for position, row in checks.items() if all(one.picked_by != "sample" for one in row)}
+
+    def step(plans: list[Plan]) -> None:
+        for plan in plans:
+            for check in (check for check in taught.get(plan.position, ()) if check.field not in plan.known):
+                shown = _fitting(job, check.field, json.loads(check.was)) if check.was else iter(())
+                plan.settle(check.field, Known(next(shown, check.value), None, "check"))
+
+    return [step] if taught else []
 
 
 def continuation(job: Job, table: Table, base: StoredRun, redo: Sequence[str] | None, engine: str | None) -> str | None:

@@ -141,8 +141,7 @@ class Run:
 
     def find(self, query: Query, page: int, page_rows: int) -> Found:
         if query.only == "changed":
-            beside = self._beside_base()
-            query = replace(query, among=list(beside.changed) if beside else [])
+            query = replace(query, among=list(self._changed()))
         with self._lock:
             checked = list(self._fresh().rows())
         return find(self.stored, checked, query, page, page_rows)
@@ -201,11 +200,9 @@ class Run:
                     if name in named or (is_new and (name in confirmed or failed)):
                         # A confirmed cell keeps the value that was shown, whatever a validator would make of it.
                         value = field.pick(output if name in named or failed else record["output"])
-                        check = (
-                            first_check(self.stored, answers, layer.reached(name), position, name, picked_by)
-                            if is_new
-                            else before[name]
-                        )
+                        if not (check := before.get(name)):
+                            check = first_check(self.stored, answers, layer.reached(name), position, name, picked_by)
+                            check = check._replace(was=None if failed else json.dumps(field.pick(answer["output"])))
                         self._put(check._replace(text=json.dumps(value)))
             return self._fresh().merged(position, answer)
 
@@ -276,7 +273,8 @@ class Run:
             for name, share in shares.items():
                 for position in share.sample.tolist():
                     sample.setdefault(position, {})[name] = checks[position][name].value
-        return beside.comparison((at, answer, sample[at]) for at, answer in self.stored.records_at(sorted(sample)))
+        answers = self.stored.records_at(sorted(sample))
+        return beside.comparison(((at, answer, sample[at]) for at, answer in answers), sum(self._changed().values()))
 
     def changes(self, record: Record) -> dict[str, Any]:
         """The base's value of each cell in which this run's model answered otherwise."""
@@ -342,6 +340,12 @@ class Run:
             if self._compared is None or self._compared[0] != counts:
                 self._compared = (counts, BesideBase(self.stored, self.fields, base, Run(base, self._limits).fields))
             return self._compared[1]
+
+    def _changed(self) -> dict[int, int]:
+        """By position, how many cells differ from the base's in the table. A checked cell never does."""
+        beside, checks = self._beside_base(), self._fresh().checks
+        changed = beside.changed.items() if beside else ()
+        return {at: count for at, names in changed if (count := len(set(names).difference(checks.get(at, ()))))}
 
     def _put(self, check: Check) -> None:
         Checks(self.stored).put(check, shared=self._details.get("shares", False))

@@ -12,7 +12,7 @@ from structgen.errors import InputError, StructgenError, blame
 from structgen.job import Job
 from structgen.job.options import named_fields
 from structgen.records import Origin
-from structgen.run.carry import carry_over, continuation, kept_cells
+from structgen.run.carry import carry_over, continuation, kept_cells, taught_cells
 from structgen.run.host import Began, EngineHost, OwnEngine, log_progress
 from structgen.run.opened import Run
 from structgen.run.storing import Options, new_run, store_inputs
@@ -226,7 +226,8 @@ class Service:
             asking = job.amended(sampling={"max_new_tokens": max_new_tokens}) if max_new_tokens else job
             if stored and engine:
                 run = self._set_up(stored, job, table, options, engine)
-                work = Work(asking, table, engine, stored, cancel, kept_cells(stored.run, job), run.taught)
+                steps = [*kept_cells(stored.run, job), *taught_cells(stored.run, job)]
+                work = Work(asking, table, engine, stored, cancel, steps, run.taught)
             else:
                 work = Work(asking, table, engine, journal, cancel)
             with closing(work):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from structgen.quality.audit import STAYS, Picker
 from structgen.store.stored import StoredRun
 
-_COLUMNS = "position, field, value, picked_by, left_at, stamp"
+_COLUMNS = "position, field, value, picked_by, left_at, was, stamp"
 _INSERT = f"INSERT OR REPLACE INTO checks (run, {_COLUMNS})"
 # The runs of the same owner that have the field of the question `ours`, under the same question.
 _SIBLINGS = """questions AS ours JOIN runs AS own ON own.number = ours.run
@@ -33,6 +33,7 @@ class Check(NamedTuple):
     text: str | None  # the right value as JSON, or None for an undo
     picked_by: Picker
     left_at: float
+    was: str | None = None  # the answer that the user was shown, as JSON
     stamp: int = 0  # a later check has a higher one
 
     @property
@@ -70,12 +71,12 @@ class Checks:
             values = check._asdict() | {"run": self._run.number, "stamp": self._next_stamp(), "stays": STAYS}
             if not shared:
                 connection.execute(
-                    f"{_INSERT} VALUES (:run, :position, :field, :text, :picked_by, :left_at, :stamp)", values
+                    f"{_INSERT} VALUES (:run, :position, :field, :text, :picked_by, :left_at, :was, :stamp)", values
                 )
             for key in ("key", "file_key") if shared else ():
                 connection.execute(
                     f"""{_INSERT} SELECT other.number, same.row, :field, :text, :picked_by,
-                        CASE WHEN other.salt = own.salt THEN :left_at ELSE :stays END, :stamp
+                        CASE WHEN other.salt = own.salt THEN :left_at ELSE :stays END, :was, :stamp
                     FROM {_SIBLINGS} JOIN rows AS checked ON checked.run = own.number AND checked.row = :position
                     CROSS JOIN rows AS same ON same.run = other.number AND same.{key} = checked.{key}
                     WHERE ours.run = :run AND ours.field = :field AND theirs.definition = ours.definition
@@ -85,11 +86,11 @@ class Checks:
 
     def add(self, checks: Iterable[Check]) -> None:
         """Take checks from elsewhere, where they are newer than the run's own. Those with no stamp get a new one."""
-        newer = "SELECT 1 FROM checks WHERE run = ?1 AND position = ?2 AND field = ?3 AND stamp >= ?7"
+        newer = "SELECT 1 FROM checks WHERE run = ?1 AND position = ?2 AND field = ?3 AND stamp >= ?8"
         with self._database.write() as connection:
             first = self._next_stamp()
             connection.executemany(
-                f"{_INSERT} SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE NOT EXISTS ({newer})",
+                f"{_INSERT} SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS ({newer})",
                 ((self._run.number, *one[:-1], one.stamp or first + place) for place, one in enumerate(checks)),
             )
 

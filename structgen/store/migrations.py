@@ -95,6 +95,7 @@ _VERSION_3 = (
         position INTEGER NOT NULL,
         field TEXT NOT NULL,
         value TEXT,              -- JSON; NULL once the check is undone
+        was TEXT,                -- JSON: the answer that the user was shown, if the row had one
         picked_by TEXT NOT NULL,
         left_at REAL NOT NULL,   -- see quality/audit.py
         stamp INTEGER NOT NULL,  -- the `change` that made it, which its copies in other runs keep

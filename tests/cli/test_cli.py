@@ -219,7 +219,7 @@ def test_a_base_gives_the_rows_and_the_recipe_and_redo_asks_one_field(serve, sto
     assert main(["run", "--base", store.runs()[0].id, "--redo", "age", "--prompt", "Age of {{name}}?", *JOB[-2:]]) == 0
     assert [record["output"] for record in records()] == [{"name": "Ann", "age": 50}, {"name": "007", "age": 50}]
     assert "name" not in requests[0].grammar.regex
-    assert "Against its base, 2 cells changed." in capsys.readouterr().err
+    assert "Against its base, 2 unchecked cells changed." in capsys.readouterr().err
 
 
 def test_an_export_never_replaces_the_runs_input(serve, store, capsys):

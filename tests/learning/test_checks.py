@@ -147,3 +147,11 @@ def test_descriptions_are_found_wherever_they_are_written():
     model = load_schema({"type": "object", "properties": {"kind": {"oneOf": options}}, "required": ["kind"]})
     job = Job(Recipe(None, PROMPT), model)
     assert choice_names(job, job.fields[0]) == {1: ["fruit"], 2: ["animals"]}
+
+
+def test_a_correction_stays_one_after_it_has_taught():
+    first, _ = learn(Thing, None)
+    first.check(first.records()[0], {"kind": "tool"})
+    record = learn(Thing, None, first)[0].records()[0]
+    assert (record["output"], record["model_output"]) == ({"kind": "tool"}, {"kind": "fruit"})
+    assert record["corrected"] == ["kind"]

@@ -222,7 +222,7 @@ def test_a_later_run_is_scored_at_once_beside_its_base():
     later = run(prompt="{{name}}?", values={"age": 8}, base=first.run_id)
     assert first.quality()["age"]["high"] < 0.4 < 0.8 < later.quality()["age"]["low"]
     assert later._run.comparison().lines()[::2] == [
-        "Against its base, 200 cells changed.",
+        "Against its base, 170 unchecked cells changed.",
         "age: the model got 100% of the sample right (30 of 30), against 0% (0 of 30) in the base.",
     ]
     assert later._run.changes(later.records()[0]) == {"age": 7}

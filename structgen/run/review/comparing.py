@@ -16,7 +16,7 @@ from structgen.store import StoredRun
 
 
 class Comparison(NamedTuple):
-    """Two runs' own answers, scored on the same `rows` of the sample. `changed` counts the cells that differ."""
+    """Two runs' own answers, scored on the same `rows` of the sample, and the unchecked cells that `changed`."""
 
     rows: int
     earlier: Scores
@@ -24,7 +24,10 @@ class Comparison(NamedTuple):
     changed: int
 
     def lines(self) -> list[str]:
-        lines, before = [f"Against its base, {counted(self.changed, 'cell')} changed."], self.earlier.accuracy()
+        lines, before = (
+            [f"Against its base, {counted(self.changed, 'unchecked cell')} changed."],
+            self.earlier.accuracy(),
+        )
         for name, (right, total) in self.later.accuracy().items():
             was_right, was_total = before[name]
             lines.append(
@@ -58,7 +61,7 @@ class BesideBase:
         answers = self._run.records_at(np.flatnonzero(self._there >= 0).tolist())
         return {position: list(found) for position, answer in answers if (found := self.changes(position, answer))}
 
-    def comparison(self, sample: Iterable[tuple[int, Record, dict[str, Any]]]) -> Comparison:
+    def comparison(self, sample: Iterable[tuple[int, Record, dict[str, Any]]], changed: int) -> Comparison:
         """`sample` has each row's position, its answer and its right values."""
         earlier, later, rows = Scores([self._theirs[field.name] for field in self._fields]), Scores(self._fields), 0
         for position, answer, values in sample:
@@ -70,7 +73,7 @@ class BesideBase:
                     if field.name in labels and field != self._theirs[field.name]:
                         labels[field.name] = read_value(labels[field.name], self._theirs[field.name])
                 earlier.add(old, labels)
-        return Comparison(rows, earlier, later, sum(map(len, self.changed.values())))
+        return Comparison(rows, earlier, later, changed)
 
     def _old(self, position: int) -> Record | None:
         return self._base.record(int(self._there[position])) if self._there[position] >= 0 else None
