@@ -9,9 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from structgen.compiler import Constraint, compile_schema
+from structgen.compiler import Constraint
 from structgen.errors import StructgenError, check_characters
 from structgen.job import Job
+from structgen.job.answers import AnswerSchema
 from structgen.job.choices import Entry
 from structgen.job.examples import FEW
 from structgen.job.job import DEFAULT_RETRIES
@@ -120,9 +121,8 @@ def _check_prompt(feedback: Feedback, form: Form, rows: list[Row]) -> None:
 
 
 def _check_job(feedback: Feedback, form: Form, editor: Editor, host: EngineHost, row_number: int) -> None:
-    recipe = form.recipe(
-        feedback.examples if form.examples or form.examples_file else [], editor.lists.for_recipe(form)
-    )
+    examples = feedback.examples if form.examples or form.examples_file else []
+    recipe = form.recipe(examples, editor.lists.for_recipe(form))
     # The first attached examples would fit in the prompt, where all of them do not.
     learnt = recipe.examples and feedback.attached and feedback.attached.size > FEW and recipe.nearest is None
     job = Job(replace(recipe, nearest=1) if learnt else recipe, limits=editor.limits)
@@ -156,7 +156,7 @@ def _preview(host: EngineHost, job: Job, table: Table, number: int) -> str:
 
 
 @lru_cache(maxsize=8)
-def _compile(source: str) -> tuple[type[BaseModel], Constraint]:
+def _compile(source: str) -> tuple[type[BaseModel], Constraint | None]:
     check_characters(source, "The schema")
     model = load_schema(source)
-    return model, compile_schema(model)
+    return model, AnswerSchema(model).constraint

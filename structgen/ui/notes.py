@@ -22,7 +22,7 @@ from structgen.ui.editor import CHECKED_ROWS
 from structgen.ui.feedback import Feedback
 from structgen.ui.form import Form
 from structgen.ui.lists import listable
-from structgen.ui.rows import no_files
+from structgen.ui.rows import no_files, placeholders
 
 _PARTS = ("rows", "schema", "prompt", "sampling", "examples", "texts", "invention", None)
 # Parts that may be folded away, so their errors are repeated above Generate.
@@ -71,8 +71,8 @@ def for_feedback(feedback: Feedback, form: Form) -> Notes:
         table, size = feedback.rows
         notes["rows"] = _rows(table, size, feedback.recipe.count if feedback.recipe else None)
         notes["rows"] += _header_question(feedback, form) if len(table.columns) == 1 and not form.label() else ""
-        placeholders = ["{{" + name + "}}" for name in prompt_columns(table.columns)]
-        notes["prompt"] = line(f"{_some(placeholders, 'or')} stands for a row's cell.") if placeholders else ""
+        marks = ["{{" + name + "}}" for name in prompt_columns(table.columns)]
+        notes["prompt"] = line(f"{_some(marks, 'or')} stands for a row's cell.") if marks else ""
         notes["examples"] = _example_columns(feedback, form)
     elif feedback.reading:
         notes["rows"] = _reading(feedback.reading.done, feedback.reading.total)
@@ -190,9 +190,7 @@ def _reading(done: int, total: int) -> str:
 
 
 def _example_columns(feedback: Feedback, form: Form) -> str:
-    inputs = [
-        name for name in prompt_columns(feedback.rows.table.columns if feedback.rows else []) if name in form.prompt
-    ]
+    inputs = list(dict.fromkeys(placeholders(form.prompt)))
     answers = [field.name for field in output_fields(feedback.model) if field.name not in inputs]
     return line(f"For this job, a table of examples has the columns {_some(inputs + answers)}.") if inputs else ""
 

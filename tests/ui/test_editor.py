@@ -2,6 +2,7 @@ import html
 import json
 import re
 import threading
+import zipfile
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +52,8 @@ def service(host):
 
 @pytest.fixture(scope="module")
 def editor(scratch, host, service):
-    return Editor(scratch, load_settings().limits, FormRuns(service, Viewer(service, host, scratch, None)))
+    settings = load_settings()
+    return Editor(scratch, settings.limits, FormRuns(service, Viewer(service, host, scratch, None, settings)))
 
 
 @pytest.fixture(scope="module")
@@ -296,8 +298,11 @@ def test_a_prompt_that_shows_the_choices_column_is_named(ready, shown):
     assert offered(note) == {"prompt": "Who? {{message}}"}
 
 
-def test_examples_may_be_typed_with_commas(editor, ready):
+def test_examples_may_be_typed_as_the_hint_says(editor, ready, check, shown):
+    assert "the columns name, eye_color and house" in shown(ready())["examples"]
     form = ready(examples="name,eye_color,house\nCho Chang,brown,Ravenclaw")
+    assert check(form).errors == {}
+    assert "Ravenclaw" in check(form).prompt
     assert editor.examples(form) == [{"name": "Cho Chang", "eye_color": "brown", "house": "Ravenclaw"}]
 
 
@@ -366,6 +371,20 @@ def test_a_list_goes_to_the_column_that_it_names_or_the_user_is_asked(editor, re
     assert "belongs to no column" in check(unnamed).errors["texts"]
     last_button = notes.lists(check(unnamed), unnamed).rpartition("<button")[2]
     assert editor.recipe(unnamed.changed(offered(last_button))).choices == {"house": entries}
+
+
+def test_a_long_literal_stays_out_of_the_regex_on_show(ready, check):
+    choices = ", ".join(f'"job {number}"' for number in range(1_200))
+    feedback = check(ready(source=f"class Row(BaseModel):\n    job: Literal[{choices}]"))
+    assert feedback.errors == {}
+    assert len(feedback.constraint.regex) < 1_000
+
+
+def test_a_zip_is_a_folder_of_documents(editor, scratch):
+    with zipfile.ZipFile(file := scratch.new_file("march.zip"), "w") as archive:
+        archive.writestr("shop/a.md", "Total 5")
+    [row] = editor.rows.read(Form(**editor.rows.upload([str(file)], Form()))).table
+    assert (row["file"].endswith("shop/a.md"), row["text"]) == (True, "Total 5")
 
 
 def stored(editor, service, form, trial=False):

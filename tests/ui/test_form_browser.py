@@ -144,6 +144,9 @@ def test_no_recipe_reload_or_second_tab_loses_typed_work(visit):
     shows_prompt(page, "Which team")
     for text in ("first", "second", "third", "fourth", "sixth"):
         bring_back(page, text)
+    page.locator("#draft-list summary").click()
+    page.locator("#draft-list .quiet").first.dblclick()
+    expect(page.locator("#draft-list .quiet").first).to_have_text("Delete for good?")
     expect(page.locator("#draft-list summary")).to_have_text("Bring back my edits (4)")
 
 

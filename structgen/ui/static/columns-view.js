@@ -98,8 +98,7 @@ function item(columns, at, number) {
   };
   const optional = box("optional", { type: "checkbox", checked: column.optional }, (input) => input.checked);
   const remove = quiet("✕", { ariaLabel: `Remove column ${number}` });
-  remove.onclick = (event) => {
-    if (event.detail > 1) return; // The second click of a double one would remove the next column too.
+  remove.onclick = () => {
     columns.splice(at, 1);
     redraw(number, ".name");
   };

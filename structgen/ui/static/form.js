@@ -37,6 +37,10 @@ structgen.form = (() => {
     noticed = null;
   }
 
+  // The second click of a double one would answer a question that the first had only just asked, or undo the first.
+  addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest(":is(#recipes, #recipe-line, #job, #more) button")) event.stopImmediatePropagation();
+  }, true);
   addEventListener("click", (event) => {
     const button = event.target.closest("button[data-fill]");
     if (button) edit(JSON.parse(button.dataset.fill), "keepDraft" in button.dataset ? "branch" : "fill");
