@@ -98,7 +98,7 @@ class Uploads:
             if not reading or (reading.cancel.is_set() and now - reading.asked > _STOPPED_SECONDS):
                 reading = _Reading((0, len(request.files)), asked=now)
                 work = partial(self._read, request, reading, known)
-                threading.Thread(target=work, name="structgen-read", daemon=True).start()
+                threading.Thread(target=work, name="structgen-upload", daemon=True).start()
             if not reading.cancel.is_set():
                 reading.asked = now
             self._readings[request] = reading

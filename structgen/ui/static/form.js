@@ -13,7 +13,9 @@ structgen.form = (() => {
   function remember(form) {
     current = form;
     structgen.drafts.save(form);
-    if (noticed && !structgen.drafts.same(noticed, form)) retireNotice();
+    // A notice shows only while the form is the one that it speaks of. It keeps its room, so that nothing moves.
+    const past = noticed !== null && !structgen.drafts.same(noticed, form);
+    for (const node of document.querySelectorAll("[data-notice]")) node.classList.toggle("past", past);
     dispatchEvent(new Event("structgen-form"));
   }
 
@@ -26,15 +28,8 @@ structgen.form = (() => {
   function showNotice({ place, html }, form) {
     for (const node of document.querySelectorAll("[data-notice]")) {
       node.innerHTML = node.dataset.notice === place ? html : "";
-      node.classList.remove("past");
     }
     noticed = form;
-  }
-
-  // It keeps its room, so that nothing moves under the pointer.
-  function retireNotice() {
-    for (const node of document.querySelectorAll("[data-notice]")) node.classList.add("past");
-    noticed = null;
   }
 
   // The second click of a double one would answer a question that the first had only just asked, or undo the first.
