@@ -16,7 +16,7 @@ class DateOrder:
 
     def __init__(self, job: Job, table: Table | None = None) -> None:
         self._job, self._table = job, table
-        self._given: Order | None = job.recipe.date_order  # type: ignore[assignment]
+        self._given: Order | None = job.recipe.date_order
         self._so_far: set[Order] = set()
 
     def of(self, cells: Mapping[str, str], needed: bool = True) -> Order | None:

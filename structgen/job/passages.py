@@ -82,7 +82,8 @@ class Passages:
         # A field that is one date or one quoted number can only be where the text has such a value.
         slots = [slot for slot in schema.slots if slot.kind != "text"] if len(schema.fields) == 1 else []
         found = sorted(one.place[1:] for slot in slots for one in plan.offers.of(slot) if one.place.cell == cell)
-        return text.best(weights, found, words)
+        is_date = any(slot.kind in ("date", "datetime") for slot in slots)
+        return text.best(weights, found, words, with_first=is_date and bool(found))
 
     def _for_each_part(
         self, plan: Plan, planned: PlannedRequest, fields: tuple[str, ...], passages: dict[str, list[Range]], words: int
@@ -111,22 +112,33 @@ class _Text:
         self._words = [0, *accumulate(map(count_words, self._pieces))]
         self._stems: list[list[str]] = []
 
-    def best(self, weights: Mapping[str, float], found: Sequence[Range], words: int) -> list[Range]:
-        """The passages that best match these words, in the text's order. With `found`, those that hold one of them."""
+    def best(self, weights: Mapping[str, float], found: Sequence[Range], words: int, with_first: bool) -> list[Range]:
+        """The passages that best match these words, in the text's order. With `found`, those that hold one of them.
+
+        `with_first` adds the passage around the first of `found`: a letter's own date has no words that name it.
+        """
         windows = [range(first, self._reach(first, min(words, _PASSAGE))) for first in range(len(self._pieces))]
         scores = self._scores(weights, windows)
         ranked = list(range(len(windows)))
         if holding := self._holding(found):
             ranked = [place for place in ranked if not holding.isdisjoint(windows[place])]
-        top = max(scores[place] for place in ranked)
-        scores[ranked[0]] += _OPENING * top
-        ranked.sort(key=lambda place: -scores[place])
+        top, opening = max(scores[place] for place in ranked), ranked[0]
+        if with_first:
+            earliest = min(holding)
+            around = [place for place in ranked if earliest in windows[place]]
+            opening = around[len(around) // 2]
+        scores[opening] += _OPENING * top
+        ranked = sorted(
+            (place for place in ranked if scores[place] >= _WORTH_READING * top), key=lambda at: -scores[at]
+        )
+        # If there is room for only one passage, it is the best.
+        if with_first and words >= 2 * _PASSAGE:
+            ranked.insert(0, opening)
         chosen: set[int] = set()
-        for place in ranked:
-            window = windows[place]
-            if scores[place] < _WORTH_READING * top:
-                break
-            if chosen.isdisjoint(window) and (size := self._words[window.stop] - self._words[window.start]) <= words:
+        for window in map(windows.__getitem__, ranked):
+            size = sum(self._words[at + 1] - self._words[at] for at in window if at not in chosen)
+            is_new = chosen.isdisjoint(window) or not holding.intersection(window) <= chosen
+            if is_new and size <= words:
                 chosen.update(window)
                 words -= size
         return self._ranges(chosen or set(windows[ranked[0]]))

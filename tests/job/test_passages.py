@@ -56,6 +56,12 @@ def test_each_single_value_is_read_from_its_own_passages():
     assert not admits(requests[1], {"state": "3 May 2021"})
 
 
+def test_a_letters_own_date_is_read_though_no_word_names_it():
+    text = f"3 May 2021. Dear Sir, {filler(50)} The lease was signed, and signed again, on 1 June 2019. {filler(50)}"
+    (record,), requests = answered([text], Contract, reader, passages=300)
+    assert record["output"]["signed"] == "2021-05-03" and admits(requests[0], {"signed": "1 June 2019"})
+
+
 def test_a_short_text_is_read_whole():
     (record,), (request,) = answered([f"3 May 2021. {LAW}"], Contract, reader, passages=300)
     assert "passages" not in record and request.prompt.text == record["input"]["text"]
