@@ -71,7 +71,7 @@ def add_routes(blocks: Blocks, service: Service, limits: Limits) -> None:
     ) -> list[dict]:
         """Answer every row and return the row records in input order."""
         async with aclosing(answer(request, locals() | {"chat": True, "samples": 1}, whole=True)) as records:
-            return [record async for record in records]
+            return [dict(record) async for record in records]
 
     async def stream(
         request: gr.Request,
