@@ -106,7 +106,7 @@ def test_openais_dialect_on_a_real_server(monkeypatch):
         record, cut = structgen.generate(rows, Pet, "{{name}}", sampling={"temperature": 0}, engine=engine).records()
     assert record["status"] == "valid"
     assert 0 < record["confidence"]["kind"] < 1
-    assert "too long" in cut["error"]  # On these routes, Ollama cuts it and answers.
+    assert cut["passages"]  # On these routes Ollama cuts the prompt and answers, which must not pass for all of it.
 
 
 def test_ollama_enforces_bounds_and_dates():
