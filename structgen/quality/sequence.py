@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 _LOG_ODDS = math.log(40)  # 2.5% on each side of a 95% range
 # Each rival says that errors are this many times as likely as the number under test has them.
 _RIVALS = (np.arange(48) + 0.5) / 48
+_STRETCHES = 256
 
 
 class Draws(NamedTuple):
@@ -45,7 +46,11 @@ class Draws(NamedTuple):
         chances = (np.maximum(errors + self.found, 0) / self.pools)[~self.errors]
         if (chances >= 1).any():
             return True
-        logs = np.log1p(-np.outer(_RIVALS, chances)).sum(1) - np.log1p(-chances).sum()
+        # A draw's evidence is convex in its chance, so taking the mean chance of a stretch can only understate it.
+        starts = np.arange(0, len(chances), len(chances) // _STRETCHES + 1)
+        lengths = np.diff(starts, append=len(chances))
+        means = np.add.reduceat(chances, starts) / lengths
+        logs = (np.log1p(-np.outer(_RIVALS, means)) - np.log1p(-means)) @ lengths
         logs += self.errors.sum() * np.log(_RIVALS)
         return bool(np.logaddexp.reduce(logs) - math.log(len(_RIVALS)) >= _LOG_ODDS)
 

@@ -86,13 +86,11 @@ class Checks:
 
     def add(self, checks: Iterable[Check]) -> None:
         """Take checks from elsewhere, where they are newer than the run's own. Those with no stamp get a new one."""
-        newer = "SELECT 1 FROM checks WHERE run = ?1 AND position = ?2 AND field = ?3 AND stamp >= ?8"
         with self._database.write() as connection:
-            first = self._next_stamp()
-            connection.executemany(
-                f"{_INSERT} SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS ({newer})",
-                ((self._run.number, *one[:-1], one.stamp or first + place) for place, one in enumerate(checks)),
-            )
+            own, first = {check[:2]: check.stamp for check in self.since()[1]}, self._next_stamp()
+            stamped = ((*check[:-1], check.stamp or first + place) for place, check in enumerate(checks))
+            newer = ((self._run.number, *check) for check in stamped if check[-1] > own.get(check[:2], 0))
+            connection.executemany(f"{_INSERT} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", newer)
 
     def questions(self) -> dict[str, Question]:
         with self._database.read() as connection:
