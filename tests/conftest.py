@@ -1,5 +1,7 @@
 import os
+import random
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -19,6 +21,11 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("STRUCTGEN_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded_samples(monkeypatch):
+    monkeypatch.setattr("structgen.run.carry.new_salt", partial(random.Random(0).getrandbits, 63))
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ def verdict(run: Run, target: float | None) -> dict[str, Any]:
     comparison = run.comparison() if is_comparable(run) else None
     learns = bool(run.recipe and run.recipe.learn)
     by_doubt = _LEARNING_ROWS if learns else max(forecast.rows, 1) if forecast else _SITTING_ROWS
+    left = audit.unchecked + audit.failed
     return {
         "statement": audit.remarks(),
         "figures": [
@@ -34,10 +35,10 @@ def verdict(run: Run, target: float | None) -> dict[str, Any]:
         "changed": comparison.changed if comparison else 0,
         "needed": audit.needed,
         "checked": audit.checked,
-        "left": audit.unchecked + audit.failed,
+        "left": left,
         "taught": len(run.taught()),
         "learns": learns,
-        "goals": {"random": audit.needed or _SITTING_ROWS, "doubt": by_doubt},
+        "goals": {"random": min(audit.needed or _SITTING_ROWS, audit.unchecked), "doubt": min(by_doubt, left)},
         "fields": [field.name for field in run.fields],
         "countable": [
             field.name for field in run.fields if can_count(field) or (run.job and field.name in run.job.lists)
