@@ -48,7 +48,8 @@ def carry_over(run: StoredRun, job: Job, base: StoredRun | None) -> None:
         _take_order(run, rows, next((one for one in donors if Checks(one).has_sample()), next(iter(donors), None)))
     checks.set_questions(list(questions.values()))  # From here on, checks that are made elsewhere arrive by themselves.
     for donor in donors:
-        checks.add(_checks_from(donor, donor is base, run, rows, job, questions))
+        if new := _checks_from(donor, donor is base, run, rows, job, questions):
+            checks.add(new)
     if base and "kept" not in run.details():
         kept = kept_fields(job, base, run.details().get("redo"), state.engine, state.input, list(rows.columns))
         with run.transaction():

@@ -19,12 +19,12 @@ _SIBLINGS = """questions AS ours JOIN runs AS own ON own.number = ours.run
 
 
 class Question(NamedTuple):
-    """Digests of one field, each of which holds the one before."""
+    """Three digests of one field."""
 
     field: str
     question: bytes  # what the field means: checks follow it from run to run
-    definition: bytes  # with the values that it may have
-    asked: bytes  # with all else that the job tells the model
+    definition: bytes  # the values that it may have
+    asked: bytes  # both of those, and all else that the job tells the model
 
 
 class Check(NamedTuple):
