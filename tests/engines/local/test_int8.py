@@ -119,6 +119,21 @@ def test_attention_is_that_of_torch(heads, key_heads, size, value_size, window, 
     assert torch.allclose(found, expected, atol=2e-4)
 
 
+def test_a_tokens_attention_is_the_same_to_the_bit_alone_and_among_others():
+    cache, layer = Cache(torch.bfloat16, torch.device("cpu"), 300), nn.Module()
+    cache.write(layer, torch.arange(300), torch.randn(300, 2, 128))
+    prefix = Stream([0] * 100, fed=100, slots=list(range(100)))
+    queries, scoring = 3 * torch.randn(200, 6, 64), Scoring(0.125, None, None, None)
+
+    def attend(first, last):
+        stream = Stream([0] * last, prefix, first, list(range(100, 100 + last)))
+        return int8.KernelStep([(stream, last - first)], cache, last - first).attend(
+            layer, queries[first:last], scoring
+        )
+
+    assert torch.equal(attend(0, 200), torch.cat([attend(token, token + 1) for token in range(200)]))
+
+
 @pytest.mark.parametrize(
     ("name", "place", "attribute", "fault"),
     [

@@ -1,6 +1,7 @@
 """Attention for many rows packed into one sequence, read straight from a bfloat16 cache.
 
-It computes what `local.attention` does, without the copies and the padding that torch's operations need.
+It computes what `local.attention` does, as flash attention: a chunk of keys meets a tile of queries, and each query's
+softmax is brought up to date. Without a window, a token's result is the same to the bit whatever runs beside it.
 """
 
 import math
@@ -11,16 +12,21 @@ import torch
 from torch import Tensor, nn
 
 from structgen.engines.local.cache import Cache
-from structgen.engines.local.int8.jit import kernel, parallel
-from structgen.engines.local.int8.lanes import LANES, exp, fill, highest, load, maximum, store, total
+from structgen.engines.local.int8.jit import kernel, parallel, prefetch
+from structgen.engines.local.int8.lanes import LANES, TILE, exp, fill, load, maximum, outer, store, swapped
 from structgen.engines.local.runner import Piece, Stream
 from structgen.engines.local.step import Scoring, Step
 
-# A task converts its keys to float32 once for this many tokens.
+# A task converts its keys and values to float32 once for this many tokens.
 _BLOCK_TOKENS = 96
-# From this many queries, it pays to lay the keys out with one in each lane.
-_MANY = 12
+_CHUNK, _KEYS_AT_ONCE = 64, LANES // TILE
+# Slots lie anywhere in memory, so each is asked for this many keys before its turn.
+_AHEAD = 8
 _HIDDEN = -1e30
+_NO_PEAK = _HIDDEN / 2
+# The rows of a tile's state. For each query: its highest score, its sum of `exp(score - peak)`, and the factor by which
+# the last chunk shrank the earlier weights.
+_PEAK, _TOTAL, _FADE = range(3)
 _NO_WINDOW = 1 << 30
 
 
@@ -34,15 +40,16 @@ class KernelStep(Step):
         entries = self.cache.layer(module).view(torch.uint16).numpy()
         tokens, heads, size = queries.shape
         asked = np.ascontiguousarray(queries.numpy(), np.float32)
-        mixed = np.zeros((tokens, heads, entries.shape[2] - size), np.float32)
-        # The log of each softmax's denominator so far, by which its parts are merged.
-        sinks = _HIDDEN if scoring.sinks is None else scoring.sinks.numpy(force=True)
-        totals = np.full((tokens, heads), sinks, np.float32)
+        value_size = entries.shape[2] - size
+        mixed = np.zeros((tokens, heads, value_size + -value_size % LANES), np.float32)
+        # Each query's peak and total so far. A sink is its first key.
+        softmax = np.ones((tokens, heads, 2), np.float32)
+        softmax[..., 0] = _NO_PEAK if scoring.sinks is None else scoring.sinks.numpy(force=True)
         options = (float(scoring.scale), scoring.window or _NO_WINDOW, float(scoring.softcap or 0))
         for blocks, places, slots in self._passes:
             tasks = len(blocks) * entries.shape[1]
-            _attend(tasks, blocks, places, slots, self.positions.numpy(), asked, entries, options, mixed, totals)
-        return torch.from_numpy(mixed)
+            _attend(tasks, blocks, places, slots, self.positions.numpy(), asked, entries, options, mixed, softmax)
+        return torch.from_numpy(np.ascontiguousarray(mixed[..., :value_size]))
 
 
 def _blocks(readers: dict[Stream, list[int]]) -> tuple[Any, Any, Any]:
@@ -70,125 +77,116 @@ def _attend(
     entries: Any,
     options: tuple[float, int, float],
     mixed: Any,
-    totals: Any,
+    softmax: Any,
 ) -> None:
-    """Merges what a block's tokens see of one key head into `mixed` and `totals`."""
+    """Merges what a block's tokens see of one key head into `mixed` and `softmax`."""
     scale, window, softcap = options
     block, key_head = divmod(task, entries.shape[1])
     first_place, tokens, first_slot, key_count, start = blocks[block]
-    size, value_size, group = queries.shape[2], mixed.shape[2], queries.shape[1] // entries.shape[1]
+    size, width, group = queries.shape[2], mixed.shape[2], queries.shape[1] // entries.shape[1]
 
     # The heads that share a key head are more queries of it. Each has its place, its head and the keys that it sees.
-    asked, views = np.zeros((tokens * group, _padded(size)), np.float32), np.empty((tokens * group, 4), np.intp)
+    views = np.empty((tokens * group, 4), np.intp)
+    tiles = -(-len(views) // TILE)
+    asked, states = np.zeros((tiles, size, TILE), np.float32), np.ones((tiles, 3, LANES), np.float32)
+    states[:, _PEAK] = _NO_PEAK
     first, last = key_count, 0
-    for query in range(len(asked)):
+    for query in range(len(views)):
         place, head = places[first_place + query // group], key_head * group + query % group
+        tile, lane = divmod(query, TILE)
         for column in range(size):
-            asked[query, column] = queries[place, head, column] * np.float32(scale)
+            asked[tile, column, lane] = queries[place, head, column] * np.float32(scale)
+        states[tile, _PEAK, lane], states[tile, _TOTAL, lane] = softmax[place, head, 0], softmax[place, head, 1]
         end = positions[place] + 1 - start
         views[query, 0], views[query, 1] = place, head
         views[query, 2], views[query, 3] = max(0, end - window), min(key_count, end)
         first, last = min(first, views[query, 2]), max(last, views[query, 3])
-    if first >= last:
-        return
 
-    scores = np.empty((len(asked), _padded(last - first)), np.float32)
-    for chunk in range(first, last, LANES):
-        keys = _float32(entries, slots, first_slot + chunk, min(LANES, last - chunk), key_head, 0, size)
-        _score(asked, keys, scores, chunk - first)
+    keys, values = np.zeros((_CHUNK, size), np.float32), np.zeros((_CHUNK, width), np.float32)
+    scores, results = np.empty((_CHUNK, TILE), np.float32), np.zeros((len(views), width), np.float32)
+    for first_key in range(first, last, _CHUNK):
+        left = slots[first_slot + first_key : first_slot + last]
+        _widen(entries, left, key_head, keys.view(np.uint32), values.view(np.uint32))
+        for tile in range(tiles):
+            part, count = slice(tile * TILE, (tile + 1) * TILE), 0
+            for end in views[part, 3]:
+                count = max(count, min(_CHUNK, end - first_key))
+            if count:
+                seen = scores[: count + -count % _KEYS_AT_ONCE]
+                _score(asked[tile], keys, softcap, seen)
+                _weigh(seen, views[part], first_key, states[tile])
+                _mix(seen, values, states[tile], results[part])
 
-    shares = np.zeros((len(asked), 2), np.float32)  # of what the query had, and of what it gets here
-    for query in range(len(asked)):
-        place, head, first_seen, last_seen = views[query]
-        peak, new = _softmax(scores, query, first_seen - first, last_seen - first, softcap, totals[place, head])
-        old = math.exp(totals[place, head] - peak)
-        totals[place, head] = peak + math.log(old + new)
-        shares[query, 0], shares[query, 1] = old / (old + new), 1 / (old + new)
-
-    results = np.zeros((len(asked), _padded(value_size)), np.float32)
-    for chunk in range(first, last, LANES):
-        values = _float32(entries, slots, first_slot + chunk, min(LANES, last - chunk), key_head, size, value_size)
-        _add_product(scores, chunk - first, values, results, 0)
-    for query in range(len(asked)):
-        place, head, old, new = views[query, 0], views[query, 1], shares[query, 0], shares[query, 1]
-        for column in range(value_size):
-            mixed[place, head, column] = old * mixed[place, head, column] + new * results[query, column]
-
-
-@kernel
-def _padded(size: int) -> int:
-    return size + -size % LANES
+    for query in range(len(views)):
+        (tile, lane), place, head = divmod(query, TILE), views[query, 0], views[query, 1]
+        peak, total = states[tile, _PEAK, lane], states[tile, _TOTAL, lane]
+        before = softmax[place, head, 1] * math.exp(softmax[place, head, 0] - peak)
+        softmax[place, head, 0], softmax[place, head, 1] = peak, total
+        for column in range(0, width, LANES):
+            at = (place * mixed.shape[1] + head) * width + column
+            store(mixed, at, (load(mixed, at) * before + load(results, query * width + column)) * (1 / total))
 
 
 @kernel
-def _float32(entries: Any, slots: Any, first: int, count: int, head: int, start: int, size: int) -> Any:
-    """The keys or the values in some slots, padded with zeros. A bfloat16 is the upper half of a float32."""
-    bits = np.zeros((count, _padded(size)), np.uint32)
-    for row in range(count):
-        slot = slots[first + row]
+def _widen(entries: Any, slots: Any, head: int, keys: Any, values: Any) -> None:
+    """Fills the keys and values from the first of the slots. A bfloat16 is the upper half of a float32."""
+    size = keys.shape[1]
+    for row in range(min(len(keys), len(slots))):
+        prefetch(entries[slots[min(row + _AHEAD, len(slots) - 1)], head])
+        entry = entries[slots[row], head]
         for column in range(size):
-            bits[row, column] = np.uint32(entries[slot, head, np.uintp(start + column)]) << np.uint32(16)
-    return bits.view(np.float32)
+            keys[row, column] = np.uint32(entry[column]) << np.uint32(16)
+        for column in range(len(entry) - size):
+            values[row, column] = np.uint32(entry[np.uintp(size + column)]) << np.uint32(16)
 
 
 @kernel
-def _score(queries: Any, keys: Any, scores: Any, start: int) -> None:
-    """Writes `queries @ keys.T` into the scores from column `start`."""
-    count, size = queries.shape
-    if count < _MANY:
-        for query in range(count):
-            for key in range(len(keys)):
-                products = fill(0)
-                for column in range(0, size, LANES):
-                    products += load(queries, query * size + column) * load(keys, key * size + column)
-                scores[query, start + key] = total(products)
-        return
-    transposed = np.zeros((size, LANES), np.float32)
-    for key in range(len(keys)):
-        for column in range(size):
-            transposed[column, key] = keys[key, column]
-    for query in range(count):
-        store(scores, query * scores.shape[1] + start, 0)
-    _add_product(queries, 0, transposed, scores, start)
+def _score(asked: Any, chunk: Any, softcap: float, scores: Any) -> None:
+    """Writes a row of scores for each key, with a column for each query."""
+    width = chunk.shape[1]
+    for key in range(0, len(scores), _KEYS_AT_ONCE):
+        sums = fill(0)
+        for column in range(len(asked)):
+            sums += outer(chunk, key * width + column, width, asked, column * TILE)
+        store(scores, key * TILE, softcap * _tanh(sums / softcap) if softcap else sums)
 
 
 @kernel
-def _add_product(left: Any, left_start: int, right: Any, out: Any, out_start: int) -> None:
-    """Adds `left @ right` to `out`, each of the two taken from a column of its own."""
-    inner, width = right.shape
-    for column in range(0, width, LANES):
-        for row in range(len(left)):
-            place = row * out.shape[1] + out_start + column
-            sums = load(out, place)
-            for step in range(inner):
-                sums += left[row, np.uintp(left_start + step)] * load(right, step * width + column)
-            store(out, place, sums)
-
-
-@kernel
-def _softmax(scores: Any, query: int, first: int, last: int, softcap: float, floor: float) -> tuple[float, float]:
-    """Turns a query's scores from `first` to `last` into `exp(score - peak)`, and hides the others.
-
-    Gives the peak, which is at least `floor`, and the sum.
-    """
-    width = scores.shape[1]
-    starts = range(query * width, (query + 1) * width, LANES)
-    if softcap:
-        for start in starts:
-            store(scores, start, softcap * _tanh(load(scores, start) / softcap))
-    for key in range(min(first, width)):
-        scores[query, key] = _HIDDEN
-    for key in range(width - last):
-        scores[query, np.uintp(last + key)] = _HIDDEN
-    peaks, sums = fill(floor), fill(0)
-    for start in starts:
+def _weigh(scores: Any, views: Any, first_key: int, state: Any) -> None:
+    """Turns the scores into `exp(score - peak)`, and adds them to each query's softmax."""
+    for query in range(len(views)):
+        for key in range(min(len(scores), views[query, 2] - first_key)):
+            scores[key, query] = _HIDDEN
+        for key in range(max(0, views[query, 3] - first_key), len(scores)):
+            scores[np.uintp(key), query] = _HIDDEN
+    peaks, sums = load(state, _PEAK * LANES), fill(0)
+    for start in range(0, scores.size, LANES):
         peaks = maximum(peaks, load(scores, start))
-    peak = highest(peaks)
-    for start in starts:
-        weights = exp(load(scores, start) - peak)
+    # A query has a lane in each of the four rows.
+    peaks = maximum(peaks, swapped(peaks, 16))
+    peaks = maximum(peaks, swapped(peaks, 32))
+    for start in range(0, scores.size, LANES):
+        weights = exp(load(scores, start) - peaks)
         store(scores, start, weights)
         sums += weights
-    return peak, total(sums)
+    sums += swapped(sums, 16)
+    sums += swapped(sums, 32)
+    fade = exp(load(state, _PEAK * LANES) - peaks)
+    store(state, _PEAK * LANES, peaks)
+    store(state, _TOTAL * LANES, load(state, _TOTAL * LANES) * fade + sums)
+    store(state, _FADE * LANES, fade)
+
+
+@kernel
+def _mix(weights: Any, values: Any, state: Any, results: Any) -> None:
+    """Brings each query's weighted sum of the values up to date."""
+    width = values.shape[1]
+    for column in range(0, width, LANES):
+        for query in range(len(results)):
+            sums = load(results, query * width + column) * state[_FADE, query]
+            for key in range(len(weights)):
+                sums += weights[key, query] * load(values, key * width + column)
+            store(results, query * width + column, sums)
 
 
 @kernel

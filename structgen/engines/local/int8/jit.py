@@ -32,6 +32,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any) -> Any:
+    """Asks for a small contiguous array to be brought into the processor's cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        array = context.make_array(signature.args[0])(context, builder, values[0])
+        start, size = builder.bitcast(array.data, cgutils.voidptr_t), builder.mul(array.nitems, array.itemsize)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, _INDEX(0), size, _INDEX(64)) as (offset, _):
+            builder.call(function, [builder.gep(start, [offset]), *map(cgutils.int32_t, (0, 3, 1))])  # to read, as data
+
+    return types.void(array), generate
+
+
 def parallel(task: Callable[..., None]) -> Callable[..., None]:
     """Turns `task(index, *arguments)` into `run(count, *arguments)`, which calls it for each index below `count`.
 
@@ -43,7 +58,7 @@ def parallel(task: Callable[..., None]) -> Callable[..., None]:
     def on_threads(typing: Any, count: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             # What the threads share: the next index, whether a task failed, the count and the arguments.
-            start = [_INDEX(0), cgutils.false_bit, *values]
+            start = [_INDEX(0), cgutils.false_bit, values[0], _borrowed(context, builder, arguments, values[1])]
             shared = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, start))
             result = compiled.get_compile_result(types.void(count, *arguments))
             worker = _worker(context, builder.module, result, shared.type)
@@ -70,6 +85,16 @@ _on_threads: Any
 def _run(count: int, *arguments: Any) -> None:
     if _on_threads(count, arguments):  # noqa: F821
         raise MemoryError("a kernel could not allocate its working memory")  # No task fails in another way.
+
+
+def _borrowed(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
+    """The arguments, with arrays that count no references, since threads would wait for each other at every count."""
+    for place, kind in enumerate(kinds):
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, builder.extract_value(arguments, place))
+            array.meminfo = array.meminfo.type(None)
+            arguments = builder.insert_value(arguments, array._getvalue(), place)
+    return arguments
 
 
 def _worker(context: Any, module: Any, task: Any, shared_type: Any) -> Any:

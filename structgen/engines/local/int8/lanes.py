@@ -16,6 +16,8 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 from structgen.engines.local.int8.jit import kernel
 
 LANES = 64
+# The lanes can be seen as four rows of this many.
+TILE = 16
 _VECTOR, _ORDER = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 
@@ -71,12 +73,6 @@ def _swapped(builder: Any, lanes: Any, distance: int) -> Any:
     return builder.shuffle_vector(lanes, lanes, _ORDER([lane ^ distance for lane in range(LANES)]))
 
 
-def _reduced(builder: Any, lanes: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    for distance in (32, 16, 8, 4, 2, 1):
-        lanes = combine(lanes, _swapped(builder, lanes, distance))
-    return builder.extract_element(lanes, cgutils.int32_t(0))
-
-
 @intrinsic
 def load(typing: Any, array: Any, start: Any) -> Any:
     """From a contiguous float32 array, counted as if it were flat."""
@@ -96,6 +92,26 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def outer(typing: Any, left: Any, left_start: Any, stride: Any, right: Any, right_start: Any) -> Any:
+    """The table of products of four numbers of `left`, which are `stride` apart, and a row of `right`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = (context.make_array(signature.args[at])(context, builder, values[at]).data for at in (0, 3))
+        row = builder.bitcast(builder.gep(right, [values[4]]), ir.VectorType(ir.FloatType(), TILE).as_pointer())
+        row, numbers, place = builder.load(row, align=4), _VECTOR(None), values[1]
+        for lane in range(LANES // TILE):
+            numbers = builder.insert_element(numbers, builder.load(builder.gep(left, [place])), cgutils.int32_t(lane))
+            place = builder.add(place, values[2])
+        return builder.fmul(
+            builder.shuffle_vector(numbers, numbers, _ORDER([lane // TILE for lane in range(LANES)])),
+            builder.shuffle_vector(row, row, _ORDER([lane % TILE for lane in range(LANES)])),
+            flags=["contract"],
+        )
+
+    return _lanes(left, types.intp, types.intp, right, types.intp), generate
+
+
+@intrinsic
 def fill(typing: Any, number: Any) -> Any:
     return _plain(_lanes(_lanes), lambda builder, lanes: lanes)
 
@@ -107,12 +123,12 @@ def maximum(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def highest(typing: Any, lanes: Any) -> Any:
-    return _plain(types.float32(_lanes), lambda builder, x: _reduced(builder, x, lambda a, b: _maximum(builder, a, b)))
+    def build(builder: Any, lanes: Any) -> Any:
+        for distance in (32, 16, 8, 4, 2, 1):
+            lanes = _maximum(builder, lanes, _swapped(builder, lanes, distance))
+        return builder.extract_element(lanes, cgutils.int32_t(0))
 
-
-@intrinsic
-def total(typing: Any, lanes: Any) -> Any:
-    return _plain(types.float32(_lanes), lambda builder, x: _reduced(builder, x, builder.fadd))
+    return _plain(types.float32(_lanes), build)
 
 
 @intrinsic(prefer_literal=True)

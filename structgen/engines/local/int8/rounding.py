@@ -60,17 +60,18 @@ def _round(rows: Tensor, gates: Any, are_weights: bool) -> Rounded:
 def _round_rows(task: int, numbers: Any, gates: Any, are_weights: bool, integers: Any, scales: Any) -> None:
     count, width = numbers.shape
     pieces = width // ROTATION
-    rotated, dealt = np.empty(ROTATION, np.float32), np.empty(width, np.float32)
+    rotated, dealt = np.empty((pieces, ROTATION), np.float32), np.empty(width, np.float32)
     for row in range(task * _ROWS_PER_TASK, min(count, (task + 1) * _ROWS_PER_TASK)):
         for piece in range(pieces):
             start = row * width + piece * ROTATION
             lanes = load(numbers, start)
             if gates.size:
                 lanes *= _silu(load(gates, start))
-            store(rotated, 0, hadamard(lanes))
-            # The pieces are dealt out like cards, since a block that was all of one large piece would set the scale.
-            for lane in range(ROTATION):
-                dealt[np.uintp(lane * pieces + piece)] = rotated[lane]
+            store(rotated, piece * ROTATION, hadamard(lanes))
+        # The pieces are dealt out like cards, since a block that was all of one large piece would set the scale.
+        for piece in range(pieces):
+            for lane in range(rotated.shape[1]):
+                dealt[np.uintp(lane * pieces + piece)] = rotated[piece, lane]
         scale = _scale(dealt, are_weights)
         scales[row, 0] = scale / math.sqrt(ROTATION)
         factor = np.float32(1 / scale)
