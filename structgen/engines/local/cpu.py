@@ -48,6 +48,9 @@ class CpuRunner(PackedRunner):
         else:
             pack_all(body)
             self._whole_head = packed(head)
+        # glibc reuses freed blocks up to the largest that it has seen freed, if that is under 32 MB. Without this one,
+        # each layer's widest results would come as fresh pages from the system.
+        np.empty(30 << 20, np.uint8)
         self._last_parts = skip_unread_tokens(body, self._length_unit)
         # Beside the rounding of 8 bits, that of a bfloat16 cache is small.
         super().__init__(
@@ -85,5 +88,5 @@ class CpuRunner(PackedRunner):
 
     def _few(self, state: Tensor, tokens: NDArray[np.intp]) -> NDArray[np.float32]:
         rows = torch.from_numpy(tokens)
-        logits = self._head.weight[rows].float() @ state.float()
+        logits = self._head.weight.index_select(0, rows).float() @ state.float()
         return self._finish(logits if self._head.bias is None else logits + self._head.bias[rows]).numpy()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -24,6 +25,7 @@ if not machine.is_x86():
 from structgen.engines.local import int8
 from structgen.engines.local.int8 import attention, check, llama
 from structgen.engines.local.int8.avx2 import Avx2Product
+from structgen.engines.local.int8.jit import parallel
 from structgen.engines.local.int8.products import OneDnnProduct, fastest_product
 from structgen.engines.local.int8.rounding import BLOCK, ZERO, Rounded, round_activations, round_weights
 
@@ -36,6 +38,11 @@ def seeded():
 @pytest.fixture
 def layer():
     return nn.Linear(200, 80).requires_grad_(False)
+
+
+@parallel
+def count_run(task, runs):
+    runs[task] += 1
 
 
 def hard_rows(width):
@@ -61,6 +68,19 @@ def test_a_tokens_result_does_not_depend_on_the_others(layer):
     assert torch.equal(together[:1], quantised(inputs[:1]))
     assert torch.allclose(together[0], layer(inputs[0]), atol=0.05)
     assert torch.allclose(together[2], layer.bias)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_every_task_runs_exactly_once_on_any_number_of_threads(threads):
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for count in (0, 1, 6, 1000):
+            runs = np.zeros(count + 1, np.int64)
+            count_run(count, runs)
+            assert runs.tolist() == [1] * count + [0]
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_gates_are_applied_while_rounding():

@@ -18,7 +18,7 @@ from structgen.engines.local.runner import Piece, Stream
 from structgen.engines.local.step import Scoring, Step
 
 # A task converts its keys and values to float32 once for this many tokens.
-_BLOCK_TOKENS = 96
+_BLOCK_TOKENS = 48
 _CHUNK, _KEYS_AT_ONCE = 64, LANES // TILE
 # Slots lie anywhere in memory, so each is asked for this many keys before its turn.
 _AHEAD = 8
@@ -86,28 +86,21 @@ def _attend(
     size, width, group = queries.shape[2], mixed.shape[2], queries.shape[1] // entries.shape[1]
 
     # The heads that share a key head are more queries of it. Each has its place, its head and the keys that it sees.
-    views = np.empty((tokens * group, 4), np.intp)
-    tiles = -(-len(views) // TILE)
-    asked, states = np.zeros((tiles, size, TILE), np.float32), np.ones((tiles, 3, LANES), np.float32)
-    states[:, _PEAK] = _NO_PEAK
-    first, last = key_count, 0
+    views, first, last = np.empty((tokens * group, 4), np.intp), key_count, 0
     for query in range(len(views)):
-        place, head = places[first_place + query // group], key_head * group + query % group
-        tile, lane = divmod(query, TILE)
-        for column in range(size):
-            asked[tile, column, lane] = queries[place, head, column] * np.float32(scale)
-        states[tile, _PEAK, lane], states[tile, _TOTAL, lane] = softmax[place, head, 0], softmax[place, head, 1]
+        place = places[first_place + query // group]
         end = positions[place] + 1 - start
-        views[query, 0], views[query, 1] = place, head
+        views[query, 0], views[query, 1] = place, key_head * group + query % group
         views[query, 2], views[query, 3] = max(0, end - window), min(key_count, end)
         first, last = min(first, views[query, 2]), max(last, views[query, 3])
+    asked, states = _tiles(queries, scale, softmax, views)
 
     keys, values = np.zeros((_CHUNK, size), np.float32), np.zeros((_CHUNK, width), np.float32)
     scores, results = np.empty((_CHUNK, TILE), np.float32), np.zeros((len(views), width), np.float32)
     for first_key in range(first, last, _CHUNK):
         left = slots[first_slot + first_key : first_slot + last]
         _widen(entries, left, key_head, keys.view(np.uint32), values.view(np.uint32))
-        for tile in range(tiles):
+        for tile in range(len(asked)):
             part, count = slice(tile * TILE, (tile + 1) * TILE), 0
             for end in views[part, 3]:
                 count = max(count, min(_CHUNK, end - first_key))
@@ -116,15 +109,21 @@ def _attend(
                 _score(asked[tile], keys, softcap, seen)
                 _weigh(seen, views[part], first_key, states[tile])
                 _mix(seen, values, states[tile], results[part])
+    _merge(results, states, views, mixed, softmax)
 
+
+@kernel
+def _tiles(queries: Any, scale: float, softmax: Any, views: Any) -> tuple[Any, Any]:
+    """The scaled queries, each in a column of a tile, and the tiles' states."""
+    tiles, size = -(-len(views) // TILE), queries.shape[2]
+    asked, states = np.zeros((tiles, size, TILE), np.float32), np.ones((tiles, 3, LANES), np.float32)
+    states[:, _PEAK] = _NO_PEAK
     for query in range(len(views)):
         (tile, lane), place, head = divmod(query, TILE), views[query, 0], views[query, 1]
-        peak, total = states[tile, _PEAK, lane], states[tile, _TOTAL, lane]
-        before = softmax[place, head, 1] * math.exp(softmax[place, head, 0] - peak)
-        softmax[place, head, 0], softmax[place, head, 1] = peak, total
-        for column in range(0, width, LANES):
-            at = (place * mixed.shape[1] + head) * width + column
-            store(mixed, at, (load(mixed, at) * before + load(results, query * width + column)) * (1 / total))
+        for column in range(size):
+            asked[tile, column, lane] = queries[place, head, column] * np.float32(scale)
+        states[tile, _PEAK, lane], states[tile, _TOTAL, lane] = softmax[place, head, 0], softmax[place, head, 1]
+    return asked, states
 
 
 @kernel
@@ -187,6 +186,20 @@ def _mix(weights: Any, values: Any, state: Any, results: Any) -> None:
             for key in range(len(weights)):
                 sums += weights[key, query] * load(values, key * width + column)
             store(results, query * width + column, sums)
+
+
+@kernel
+def _merge(results: Any, states: Any, views: Any, mixed: Any, softmax: Any) -> None:
+    """Adds each query's weighted sum to what an earlier pass gave it, and divides by the total of both."""
+    _, heads, width = mixed.shape
+    for query in range(len(views)):
+        (tile, lane), place, head = divmod(query, TILE), views[query, 0], views[query, 1]
+        peak, total = states[tile, _PEAK, lane], states[tile, _TOTAL, lane]
+        before = softmax[place, head, 1] * math.exp(softmax[place, head, 0] - peak)
+        softmax[place, head, 0], softmax[place, head, 1] = peak, total
+        for column in range(0, width, LANES):
+            at = (place * heads + head) * width + column
+            store(mixed, at, (load(mixed, at) * before + load(results, query * width + column)) * (1 / total))
 
 
 @kernel

@@ -119,7 +119,7 @@ _write_starts, _add_token = _assembly(_start_lines()), _assembly(_token_lines())
 def _multiply(task: int, inputs: Any, scales: Any, weights: Any, weight_scales: Any, outputs: Any) -> None:
     """Computes one panel of outputs for some of the tokens."""
     parts = -(-len(inputs) // _TASK_TOKENS)
-    panel, part = divmod(task, parts)
+    part, panel = divmod(task, len(weights))
     first, last = len(inputs) * part // parts, len(inputs) * (part + 1) // parts
     blocks, outputs_count = inputs.shape[1] // BLOCK, weight_scales.shape[1]
     sums = np.zeros((last - first + _KEPT_BLOCKS, outputs_count), np.int32)  # The last rows hold the starts.

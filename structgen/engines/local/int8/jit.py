@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INDEX = ir.IntType(64)
+_INDEX, _FLAG = ir.IntType(64), ir.IntType(8)(1)
 VERSION = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
 
 # Threads of our own would compete with torch's, which keep spinning between its operations.
@@ -50,15 +50,18 @@ def prefetch(typing: Any, array: Any) -> Any:
 def parallel(task: Callable[..., None]) -> Callable[..., None]:
     """Turns `task(index, *arguments)` into `run(count, *arguments)`, which calls it for each index below `count`.
 
-    A thread that is free takes the next index, so a slow core holds no other up.
+    Each thread begins with a range of its own, so that the tokens which it wrote in one kernel are in its cache for the
+    next. Then it takes what others have left, so a slow core holds no other up.
     """
     compiled = kernel(task)
 
     @intrinsic
     def on_threads(typing: Any, count: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            # What the threads share: the next index, whether a task failed, the count and the arguments.
-            start = [_INDEX(0), cgutils.false_bit, values[0], _borrowed(context, builder, arguments, values[1])]
+            # What the threads share: which tasks are taken, whether one failed, the count and the arguments.
+            taken = builder.alloca(_FLAG.type, values[0])
+            cgutils.memset(builder, taken, values[0], 0)
+            start = [taken, cgutils.false_bit, values[0], _borrowed(context, builder, arguments, values[1])]
             shared = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, start))
             result = compiled.get_compile_result(types.void(count, *arguments))
             worker = _worker(context, builder.module, result, shared.type)
@@ -98,21 +101,25 @@ def _borrowed(context: Any, builder: Any, kinds: Any, arguments: Any) -> Any:
 
 
 def _worker(context: Any, module: Any, task: Any, shared_type: Any) -> Any:
-    """The C function that each thread runs. It ignores the range that torch gives it."""
+    """The C function that each thread runs, with the start and end of its range."""
     worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INDEX, _INDEX, shared_type]), "worker")
     worker.linkage = "internal"
     builder = ir.IRBuilder(worker.append_basic_block())
-    upcoming, failed, count, arguments = (cgutils.gep_inbounds(builder, worker.args[2], 0, place) for place in range(4))
-    loop = worker.append_basic_block()
-    builder.branch(loop)
-    builder.position_at_end(loop)
-    index = builder.atomic_rmw("add", upcoming, _INDEX(1), "monotonic")
-    with builder.if_then(builder.icmp_signed(">=", index, builder.load(count))):
-        builder.ret_void()
+    first, _, shared = worker.args
+    taken, failed, count, arguments = (cgutils.gep_inbounds(builder, shared, 0, place) for place in range(4))
+    taken, count, arguments = map(builder.load, (taken, count, arguments))
     context.add_linking_libs([task.library])
-    values = [index, *cgutils.unpack_tuple(builder, builder.load(arguments))]
-    status, _ = context.call_internal_no_propagate(builder, task.fndesc, task.signature, values)
-    with builder.if_then(status.is_error):
-        builder.store(cgutils.true_bit, failed)
-    builder.branch(loop)
+    with cgutils.for_range(builder, count) as loop:
+        index = builder.urem(builder.add(first, loop.index), count)
+        flag = builder.gep(taken, [index])
+        # Looking first is cheaper than trying to take a task that another thread has.
+        with (
+            builder.if_then(cgutils.is_null(builder, builder.load_atomic(flag, "monotonic", 1))),
+            builder.if_then(cgutils.is_null(builder, builder.atomic_rmw("xchg", flag, _FLAG, "monotonic"))),
+        ):
+            values = [index, *cgutils.unpack_tuple(builder, arguments)]
+            status, _ = context.call_internal_no_propagate(builder, task.fndesc, task.signature, values)
+            with builder.if_then(status.is_error):
+                builder.store(cgutils.true_bit, failed)
+    builder.ret_void()
     return worker
