@@ -11,7 +11,7 @@ from structgen.engines.local.kept import KeptWeights, Weights
 # So many neighbouring weights share a scale.
 _GROUP = 64
 # Weights are widened this many at a time, which stay in the processor's cache until they have been multiplied.
-_CHUNK = 1 << 20
+_CHUNK = 1 << 21
 
 
 class WideningLinear(nn.Module):
@@ -23,13 +23,16 @@ class WideningLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         tokens = inputs.flatten(0, -2)
-        outputs = tokens.new_empty(len(tokens), len(self._integers))
+        # The product takes over twice as long with a few tokens on its left, or with one alone on its right.
+        columns = (tokens.repeat(2, 1) if len(tokens) == 1 else tokens).T
+        outputs = tokens.new_empty(len(self._integers), columns.shape[1])
         room = tokens.new_empty(self._integers[: self._rows].shape)
         for start in range(0, len(self._integers), self._rows):
             chunk = slice(start, start + self._rows)
             scales = self._scales[chunk]
             weights = room[: len(scales)].copy_(self._integers[chunk]).mul_(scales)
-            torch.mm(tokens, weights.flatten(1).T, out=outputs[:, chunk])
+            torch.mm(weights.flatten(1), columns, out=outputs[chunk])
+        outputs = outputs.T[: len(tokens)].contiguous()
         return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
 
     def _round(self, weight: Tensor) -> Weights:
