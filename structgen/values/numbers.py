@@ -18,14 +18,16 @@ _SHAPES = {
     ",": r"(?: \d+ | [1-9]\d{0,2} (?:[.'\ ]\d{3})+ ) (?:,\d+)?",
 }
 _MARKS = str.maketrans("’٫٬\u00a0\u202f\u2009", "'.,   ")
-_SIGN = r"(?P<sign> \p{Sc} | (?<!\p{L}) \p{L}{1,3}\p{Sc}? )"
+_SIGN = r"(?P<sign> (?<!\p{L}) \p{Lu}{1,2}\p{Sc} | \p{Sc} | (?<!\p{L}) \p{L}{1,3} )"
 _CURRENCY_BEFORE = rf"(?r) {_SIGN} \.? [^\S\n]? (?P<minus>[-−])?"
-_CURRENCY_AFTER = r"(?: [.,]-{1,2} )? [^\S\n]? (?P<sign> \p{Sc} | \p{L}{1,3} (?!\p{L}) ) (?! \.?[^\S\n]?\d )"
+_CURRENCY_AFTER = r"""(?: [.,]-{1,2} | (?<=\p{L})\. )? [^\S\n]?  # after 5,- or 5 Mio.
+    (?P<sign> \p{Sc} | \p{L}{1,3} (?!\p{L}) ) (?! \.?[^\S\n]?\d )"""
 _MINUS_BEFORE = r"(?r) (?<![\p{L}\d)%-]) [-−–]"
 _MINUS_AFTER = r"- (?![\p{L}\d\p{Sc}-])"
 _WORD_AFTER = r"[^\S\n]? (?P<word> \p{Han} | \p{Hangul} | [\p{L}\p{M}]++ )"
 _WORD_BEFORE = r"(?r) (?P<word>\p{L}+) \s{0,3}"
-_SHORT_MAGNITUDES = {"k": 3, "m": 6, "mn": 6, "mm": 6, "b": 9, "bn": 9}  # only in an amount: $5m, but not 5m
+# Only in an amount: $5m, but not 5m. One letter must touch its number, since receipts put a tax code after a space.
+_SHORT_MAGNITUDES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "mln": 6, "b": 9, "bn": 9, "bln": 9, "tn": 12, "trn": 12}
 
 
 def find_numbers(text: str, context: str = "") -> list[Found]:
@@ -78,22 +80,26 @@ def _amounts(text: str, match: "regex.Match[str]", mark: str | None) -> Iterator
 
 def _amount(text: str, start: int, end: int, readings: dict[str, Decimal], mark: str | None) -> Found:
     """The number with the signs around it."""
-    is_whole, negative, power, sign = text[start:end].isdecimal(), False, 0, None
+    digits, negative, power, sign = text[start:end], False, 0, None
+    is_whole = digits.isdecimal()
     if (before := pattern(_CURRENCY_BEFORE).match(text, 0, start)) and (sign := _currency(before["sign"])):
         start, negative = before.start(), bool(before["minus"])
     if after := pattern(_WORD_AFTER).match(text, end):
         word = word_key(after["word"])
-        short = _SHORT_MAGNITUDES.get(word, 0) if sign and after.start("word") == end else 0
+        is_amount = sign or _currency_after(text, after.end())[0]
+        short = _SHORT_MAGNITUDES.get(word, 0) if is_amount and (after.start("word") == end or len(word) > 1) else 0
         if power := magnitudes().get(word, short):
             end = after.end()
-    if not sign and (after := pattern(_CURRENCY_AFTER).match(text, end)) and (sign := _currency(after["sign"])):
-        end = after.end()
+    # German reports write 1,250 Mio. €. But English writes €1,200 and 1,200 EUR, and few amounts have three decimals.
+    may_have_decimal_comma = "." in digits or (power and not sign)
+    if not sign:
+        sign, end = _currency_after(text, end)
     if minus := pattern(_MINUS_BEFORE).match(text, 0, start):
         start, negative = minus.start(), True
     elif not is_whole and (minus := pattern(_MINUS_AFTER).match(text, end)):
         end, negative = minus.end(), True
 
-    likely = "," if sign and currencies()[sign] else "."
+    likely = "," if sign and currencies()[sign] and may_have_decimal_comma else "."
     marks = [mark] if mark and mark in readings else sorted(readings, key=lambda one: one != likely)
     values = [readings[one] for one in marks]
     values = [Decimal(format(value.scaleb(power), "f")) if power else value for value in dict.fromkeys(values)]
@@ -105,6 +111,12 @@ def _amount(text: str, start: int, end: int, readings: dict[str, Decimal], mark:
         if not (word_before and word_key(word_before["word"]) in currency_names()):
             start, end, values = start - 1, end + 1, [*(-value for value in values), *values]
     return Found(start, end, tuple(values))
+
+
+def _currency_after(text: str, end: int) -> tuple[str | None, int]:
+    """The currency that follows, if any, and the end of the amount with it."""
+    after = pattern(_CURRENCY_AFTER).match(text, end)
+    return (sign, after.end()) if after and (sign := _currency(after["sign"])) else (None, end)
 
 
 def _currency(sign: str) -> str | None:
