@@ -19,7 +19,8 @@ import numpy as np
 from benchmarks.workloads import GREEDY, WORKLOADS, Restaurant
 from structgen import Quote
 from structgen.job import Job
-from structgen.quality.gold import Gold, same
+from structgen.quality.equality import same
+from structgen.quality.gold import Gold
 from structgen.recipe import Recipe
 from structgen.records import Record
 from structgen.run.host import OwnEngine

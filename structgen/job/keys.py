@@ -22,6 +22,12 @@ def read_columns(job: Job) -> list[str]:
     return sorted(set(map(column_key, job.inputs.names)))
 
 
+def key_columns(job: Job, columns: list[str]) -> dict[str, str]:
+    """The columns that a row's key is made of, by `column_key`. Of two with one key, the job reads only one."""
+    bound = {column_key(column): column for column in (job.inputs.bind(columns).values() if columns else ())}
+    return {name: bound.get(name, name) for name in read_columns(job)}
+
+
 def row_keys(columns: dict[str, str], shared: bool) -> Callable[[InputRow], tuple[int, int | None]]:
     """Gives each row of a table, in turn, its key and, for a whole document, a second one that holds the file in place
     of its text. `columns` are those that count, by `column_key`. Unless `shared`, identical rows get different keys."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from structgen.job.answers import AnswerSchema, Invalid
-from structgen.quality.gold import misfit
 from structgen.quality.outputs import MAX_DEPTH, deeper_than, readings
+from structgen.quality.typed import misfit
 from structgen.quality.wording import shown
 
 

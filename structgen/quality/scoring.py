@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from structgen.quality.gold import Gold, misfit, not_quoted, same, shared_items
+from structgen.quality.equality import same, shared_items
+from structgen.quality.gold import Gold
 from structgen.quality.outputs import model_output
 from structgen.quality.plot import plot
+from structgen.quality.typed import misfit, not_quoted
 from structgen.quality.wording import counted, percent, shown
 from structgen.records import OutputField, Record, Row
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from structgen.errors import InputError
-from structgen.quality.gold import Gold, is_free_text
+from structgen.quality.gold import Gold
 from structgen.quality.outputs import unknown_keys
+from structgen.quality.typed import is_free_text
 from structgen.quality.wording import counted
 from structgen.records import InputRow, OutputField, Row, column_key
 from structgen.tables import Table

@@ -4,6 +4,8 @@ import json
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,12 @@ from structgen.job.partial import valid_part
 from structgen.job.plan import Known, Plan, Step
 from structgen.job.sampling import sampling_columns
 from structgen.quality.audit import STAYS
-from structgen.quality.gold import read_value
 from structgen.quality.orders import hashed_ranks
+from structgen.quality.typed import read_value
 from structgen.quality.wording import counted
 from structgen.records import digest
-from structgen.run.review.matching import Rows, match, ranks_of
+from structgen.run.review.layer import may_teach
+from structgen.run.review.matching import Match, Rows, match, ranks_of
 from structgen.store import StoredRun
 from structgen.store.brief import Brief
 from structgen.store.checks import Check, Checks, Question
@@ -39,22 +42,42 @@ def new_salt() -> int:
     return secrets.randbits(63)
 
 
+class _Donor:
+    """An earlier run. Its rows are matched with the new run's only if it has something to give."""
+
+    def __init__(self, run: StoredRun, rows: Rows, is_base: bool = False) -> None:
+        self.run, self.checks, self.is_base, self._later = run, Checks(run), is_base, rows
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.stored(self.run)
+
+    @cached_property
+    def match(self) -> Match:
+        return match(self.rows, self._later)
+
+
 def carry_over(run: StoredRun, job: Job, base: StoredRun | None) -> None:
     """Once the run's rows are stored. Doing it again, as a resume does, brings only what is new."""
     state, checks, rows = run.state(), Checks(run), Rows.stored(run)
     questions = {one.field: one for one in questions_of(job, run.id)}
-    donors = [*filter(None, [base]), *(checks.siblings(list(questions.values())) if state.reuses else ())]
+    from_base = _Donor(base, rows, is_base=True) if base else None
+    siblings = checks.siblings(list(questions.values())) if state.reuses else []
+
+    def donors() -> Iterator[_Donor]:
+        return chain(filter(None, [from_base]), (_Donor(sibling, rows) for sibling in siblings))
+
     if state.salt is None:
-        _take_order(run, rows, next((one for one in donors if Checks(one).has_sample()), next(iter(donors), None)))
+        _take_order(run, rows, next((one for one in donors() if one.checks.has_sample()), next(donors(), None)))
     checks.set_questions(list(questions.values()))  # From here on, checks that are made elsewhere arrive by themselves.
-    for donor in donors:
-        if new := _checks_from(donor, donor is base, run, rows, job, questions):
+    for donor in donors():
+        if new := _checks_from(donor, run, job, questions):
             checks.add(new)
-    if base and "kept" not in run.details():
+    if base and from_base and "kept" not in run.details():
         kept = kept_fields(job, base, run.details().get("redo"), state.engine, state.input, list(rows.columns))
         with run.transaction():
             if kept and state.reuses:
-                there = match(Rows.stored(base), rows).same_text
+                there = from_base.match.same_text
                 run.inherit(base, zip(np.flatnonzero(there >= 0).tolist(), there[there >= 0].tolist(), strict=True))
             run.add_details(kept=kept if state.reuses else {})
     run.add_details(carried=_notes(run, base))
@@ -94,9 +117,10 @@ def taught_cells(run: StoredRun, job: Job) -> list[Step]:
     """A run that learns from a cell's check need not ask for it. The cell keeps the answer that the user was shown."""
     checks = defaultdict(list)
     for check in Checks(run).since()[1] if job.recipe.learn else ():
-        if check.text and check.field in job.schema.names:
+        if check.text:
             checks[check.position].append(check)
-    taught = {position: row for position, row in checks.items() if all(one.picked_by != "sample" for one in row)}
+    names = job.schema.names
+    taught = {at: [one for one in row if one.field in names] for at, row in checks.items() if may_teach(row)}
 
     def step(plans: list[Plan]) -> None:
         for plan in plans:
@@ -124,29 +148,26 @@ def continuation(job: Job, table: Table, base: StoredRun, redo: Sequence[str] | 
     return f"Continues the run on show{' and keeps ' * bool(parts)}{', and '.join(parts)}.{asked}"
 
 
-def _take_order(run: StoredRun, rows: Rows, parent: StoredRun | None) -> None:
+def _take_order(run: StoredRun, rows: Rows, parent: _Donor | None) -> None:
     """A row keeps its place in the parent's order, even where its key has changed."""
-    salt, ranks = (parent and parent.state().salt) or new_salt(), list[tuple[int, float]]()
-    if parent and Checks(parent).has_any():
-        theirs = Rows.stored(parent)
-        there = match(theirs, rows).same_row
-        old = ranks_of(parent, theirs.keys()[0])[there]
+    salt, ranks = (parent and parent.run.state().salt) or new_salt(), list[tuple[int, float]]()
+    if parent and parent.checks.has_any():
+        there = parent.match.same_row
+        old = ranks_of(parent.run, parent.rows.keys()[0])[there]
         moved = np.flatnonzero((there >= 0) & (old != hashed_ranks(rows.keys()[0], rows.samples, salt)))
         ranks = list(zip(moved.tolist(), old[moved].tolist(), strict=True))
-        scored = parent.times_scored() + Checks(parent).has_sample()
-        run.add_details(shown=parent.details().get("shown", {}), scored=scored)
+        scored = parent.run.times_scored() + parent.checks.has_sample()
+        run.add_details(shown=parent.run.details().get("shown", {}), scored=scored)
     Brief(run).set_order(salt, ranks)
 
 
-def _checks_from(
-    donor: StoredRun, is_base: bool, run: StoredRun, rows: Rows, job: Job, questions: Mapping[str, Question]
-) -> list[Check]:
+def _checks_from(donor: _Donor, run: StoredRun, job: Job, questions: Mapping[str, Question]) -> list[Check]:
     """A base gives the checks of each field of the same name. Any other run must also have asked the same question."""
-    theirs = {name: one for name, one in Checks(donor).questions().items() if name in questions}
-    wanted = {name for name, one in theirs.items() if is_base or one.question == questions[name].question}
+    theirs = {name: one for name, one in donor.checks.questions().items() if name in questions}
+    wanted = {name for name, one in theirs.items() if donor.is_base or one.question == questions[name].question}
     by_position = defaultdict(list)
-    same_order = donor.state().salt == run.state().salt
-    for check in Checks(donor).lacking_in(run):
+    same_order = donor.run.state().salt == run.state().salt
+    for check in donor.checks.lacking_in(run):
         if check.field not in wanted:
             continue
         if not same_order:
@@ -158,7 +179,7 @@ def _checks_from(
             by_position[check.position] += [check._replace(text=json.dumps(value)) for value in values]
     if not by_position:
         return []
-    there = match(Rows.stored(donor), rows).same_input
+    there = donor.match.same_input
     here = np.flatnonzero(np.isin(there, list(by_position)))
     return [
         Check(position, *check[1:])

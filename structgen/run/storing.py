@@ -6,10 +6,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from structgen.job import Job
-from structgen.job.keys import read_columns, row_keys, shares_checks
+from structgen.job.keys import key_columns, row_keys, shares_checks
 from structgen.prompt.template import cell_text
 from structgen.records import digest
-from structgen.run.review.matching import key_columns
 from structgen.store import NewRun, StoredJournal, StoredRun
 from structgen.tables import Table
 
@@ -53,11 +52,11 @@ def store_inputs(journal: StoredJournal, job: Job, table: Table, options: Option
         if options.files or run.state().began_in > 2:
             run.add_details(files=list(dict.fromkeys([*run.details().get("files", ()), *options.files])))
     if not run.state().has_rows:
-        columns, reads, shares = key_columns(job, table.columns), read_columns(job), shares_checks(job)
-        run.add_details(reads=reads, shares=shares)
+        columns, shares = key_columns(job, table.columns), shares_checks(job)
+        run.add_details(reads=list(columns), shares=shares)
         run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
         journal.add_documents(table.unsplit.input_rows() if table.unsplit else ())
-        journal.add_rows(table.input_rows(), row_keys({name: columns.get(name, name) for name in reads}, shares))
+        journal.add_rows(table.input_rows(), row_keys(columns, shares))
 
 
 def _asked(job: Job, base: str | None, redo: Sequence[str] | None) -> bytes:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from structgen.job import Job
-from structgen.job.keys import read_columns, row_keys, shares_checks
+from structgen.job.keys import key_columns, row_keys, shares_checks
 from structgen.quality.audit import STAYS
 from structgen.records import OutputField, column_key, digest
 from structgen.run.carry import new_salt, questions_of
-from structgen.run.review.matching import key_columns
 from structgen.store import StoredRun
 from structgen.store.brief import Brief
 from structgen.store.checks import Check, Checks, Question
@@ -31,19 +30,18 @@ def upgrade(run: StoredRun, job: Job | None, columns: list[str], fields: Sequenc
     that names this one as its base."""
     if job:
         job = as_it_began(job)
-        named, reads, shares = key_columns(job, columns), read_columns(job), shares_checks(job)
+        read, shares = key_columns(job, columns), shares_checks(job)
         questions = questions_of(job, run.id)
     else:
-        named = {column_key(column): column for column in columns}
-        reads, shares = sorted(named), False
+        read, shares = {column_key(column): column for column in columns}, False
         questions = [Question(field.name, *[digest(run.id, field.name)] * 3) for field in fields]
     with run.transaction():
         if run.state().salt is not None:  # Another process was quicker.
             return
         if job:
             run.set_recipe(job.recipe.dumps(), job.recipe.prompt)
-        run.add_details(columns=columns, reads=reads, shares=shares)
-        Brief(run).set_keys(map(row_keys({name: named[name] for name in reads}, shares), run.input_rows()))
+        run.add_details(columns=columns, reads=sorted(read), shares=shares)
+        Brief(run).set_keys(map(row_keys(read, shares), run.input_rows()))
         checks, ranks = list(Checks(run).take_row_checks()), list[float]()
         if checks:
             # The old random order. NumPy keeps RandomState's numbers the same in every release.

@@ -8,7 +8,7 @@ from typing import Any
 from structgen.documents import render_page
 from structgen.errors import InputError, StructgenError
 from structgen.job.date_order import DateOrder
-from structgen.quality.gold import is_free_text, misfit, read_value
+from structgen.quality.typed import is_free_text, misfit, read_value
 from structgen.records import Evidence, OutputField, Record, column_key
 from structgen.run.host import EngineHost
 from structgen.run.opened import Run

@@ -5,8 +5,10 @@ from typing import Any, Literal
 import pytest
 from pydantic import BaseModel, create_model
 
-from structgen.quality.gold import Gold, gold_columns, misfit, one_label_note, read_value, same
+from structgen.quality.equality import same
+from structgen.quality.gold import Gold, gold_columns, one_label_note
 from structgen.quality.outputs import readings
+from structgen.quality.typed import misfit, read_value
 from structgen.records import OutputField
 from structgen.schema.fields import output_fields
 

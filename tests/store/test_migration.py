@@ -1,7 +1,5 @@
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -13,9 +11,9 @@ from structgen.recipe import Recipe
 from structgen.run import host
 from tests.support.fake import FakeEngine
 from tests.support.jobs import GREEDY, PROMPT, SOURCE, Person, asked, person
+from tests.support.killing import kill_at
 from tests.support.service import ended, server
 
-ROOT = Path(__file__).parents[2]
 JOB = ["--schema", "s.py", "--prompt", PROMPT, "-o", "o.jsonl"]
 
 
@@ -97,23 +95,8 @@ def test_every_run_exports(store, ending):
         )
 
 
-KILL = """
-import os, sqlite3, sys
-from pathlib import Path
-from structgen.store import Store
-
-def connect(*arguments, **options):
-    connection = plain(*arguments, **options)
-    connection.execute("PRAGMA cache_size = 1")  # so that half-done work reaches the file
-    connection.set_trace_callback(lambda statement: statement.startswith(sys.argv[2]) and os._exit(9))
-    return connection
-
-plain, sqlite3.connect = sqlite3.connect, connect
-Store(Path(sys.argv[1])).runs()
-"""
-
-
 def test_a_kill_during_the_migration_loses_nothing(store, home, before):
+    code = f"import pathlib, structgen.store as store; store.Store(pathlib.Path({str(home)!r})).runs()"
     for statement in ("ALTER TABLE inputs", "INSERT INTO records", "DROP TABLE old_runs", "COMMIT"):
-        assert subprocess.run([sys.executable, "-c", KILL, home, statement], cwd=ROOT).returncode == 9
+        kill_at(statement, code)
     assert after(store) == before

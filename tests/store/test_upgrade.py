@@ -1,8 +1,6 @@
 """A store of version 2, with its checks and its sample."""
 
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -12,24 +10,12 @@ import structgen
 from structgen.recipe import Recipe
 from tests.support.fake import FakeEngine
 from tests.support.jobs import PROMPT, SOURCE, asked, person
+from tests.support.killing import kill_at
 from tests.support.service import ended, server
 
 CHECKED = "25aead2c5a25"
 # What the release would have offered next.
 NEXT = [7, 34, 1, 37, 8, 31, 26, 35, 18, 30, 22, 2, 10, 36, 14, 19]
-KILL = """
-import os, sqlite3, sys
-import structgen
-
-def connect(*arguments, **options):
-    connection = plain(*arguments, **options)
-    connection.execute("PRAGMA cache_size = 1")  # so that half-done work reaches the file
-    connection.set_trace_callback(lambda statement: statement.startswith(sys.argv[2]) and os._exit(9))
-    return connection
-
-plain, sqlite3.connect = sqlite3.connect, connect
-structgen.open_run(sys.argv[1])
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -65,8 +51,7 @@ def test_a_later_run_gets_them(later):
 
 def test_a_kill_during_the_upgrade_loses_nothing():
     for statement in ("CREATE TABLE questions", "DELETE FROM row_checks", "INSERT OR REPLACE INTO checks"):
-        command = [sys.executable, "-c", KILL, CHECKED, statement]
-        assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == 9
+        kill_at(statement, f"import structgen; structgen.open_run({CHECKED!r})")
     assert_whole(structgen.open_run(CHECKED))
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import structgen
 from structgen.errors import InputError, RowError
-from structgen.quality.gold import read_value
+from structgen.quality.typed import read_value
 from structgen.records import OutputField
 from structgen.ui import cells
 from tests.support.fake import FakeEngine

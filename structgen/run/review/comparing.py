@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from structgen.quality.gold import read_value
 from structgen.quality.outputs import differs
 from structgen.quality.scoring import Scores
+from structgen.quality.typed import read_value
 from structgen.quality.wording import counted, percent
 from structgen.records import OutputField, Record
 from structgen.run.review.matching import Rows, match

@@ -10,8 +10,8 @@ from structgen.errors import InputError, LimitError, check_characters, suggestio
 from structgen.job import Job
 from structgen.job.answers import Invalid
 from structgen.job.date_order import DateOrder
-from structgen.quality.gold import is_free_text, misfit, read_value
 from structgen.quality.outputs import MAX_DEPTH, deeper_than, dropped_keys, put, readings, unknown_keys, with_nulls
+from structgen.quality.typed import is_free_text, misfit, read_value
 from structgen.quality.wording import shown
 from structgen.records import OutputField
 from structgen.run.review.merging import Conflict, merged_edit

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structgen.job import Job
-from structgen.quality.gold import Gold, same
+from structgen.quality.equality import same
+from structgen.quality.gold import Gold
 from structgen.quality.orders import Orders
 from structgen.quality.scoring import Scores
 from structgen.records import OutputField, Record

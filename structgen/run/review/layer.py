@@ -1,7 +1,7 @@
 """The user's checks as a layer over the model's answers, which they never change."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,11 @@ class Graded(NamedTuple):
     output: str | None  # JSON, if it was corrected
     failed: bool
     is_example: bool
+
+
+def may_teach(row: Iterable[Check]) -> bool:
+    """A row with a cell in the random sample never does, since the sample would then flatter the model."""
+    return all(check.picked_by != "sample" for check in row)
 
 
 class Layer:
@@ -54,7 +59,7 @@ class Layer:
 
     def teaching(self) -> dict[int, dict[str, Any]]:
         """The values of the rows outside the sample, the oldest first. Identical rows count once."""
-        rows = (row.values() for row in self.checks.values() if all(one.picked_by != "sample" for one in row.values()))
+        rows = (row.values() for row in self.checks.values() if may_teach(row.values()))
         by_stamp = {check.stamp: check for row in rows for check in row}
         values: dict[int, dict[str, Any]] = {}
         for _, check in sorted(by_stamp.items()):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structgen.job import Job
-from structgen.job.keys import read_columns, row_keys, shares_checks
+from structgen.job.keys import key_columns, row_keys, shares_checks
 from structgen.quality.orders import Keys, Positions, hashed_ranks, numbered
 from structgen.records import InputRow, column_key
 from structgen.store import StoredRun
@@ -36,9 +36,10 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, job: Job, table: Table) -> Self:
-        columns, reads, shares = key_columns(job, table.columns), read_columns(job), shares_checks(job)
-        keys = cache(lambda: _keys(table.input_rows(), {name: columns[name] for name in reads}, shares))
-        return cls(columns, reads, shares, job.samples, table.input_rows, keys)
+        read, shares = key_columns(job, table.columns), shares_checks(job)
+        columns = {column_key(column): column for column in table.columns} | read
+        keys = cache(lambda: _keys(table.input_rows(), read, shares))
+        return cls(columns, list(read), shares, job.samples, table.input_rows, keys)
 
 
 class Match(NamedTuple):
@@ -47,12 +48,6 @@ class Match(NamedTuple):
     same_row: Positions  # A row that is repeated more often than before has no partner here.
     same_input: Positions  # the same cells or the same file, so checks hold for both
     same_text: Positions  # the same cells, so answers do
-
-
-def key_columns(job: Job, columns: list[str]) -> dict[str, str]:
-    """Every column by its `column_key`. Of two with one key, it is the one that the job reads."""
-    read = job.inputs.bind(columns).values() if columns else ()
-    return {column_key(column): column for column in (*columns, *read)}
 
 
 def match(earlier: Rows, later: Rows) -> Match:
