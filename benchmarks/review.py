@@ -1,6 +1,6 @@
 """Plays a reviewer who knows the gold columns: how well do calibration, the order by doubt and the forecast work?
 
-    STRUCTGEN_DTYPE=float32 python -m benchmarks.review FOLDER --store STORE
+    python -m benchmarks.review FOLDER --store STORE
 
 FOLDER holds restaurants.csv and banking.csv, each with an -examples.csv. The model answers once, greedily. Every
 later run, also in a later call with the same STORE, reuses those rows and has a random order of its own.

@@ -1,4 +1,8 @@
-"""The messages before a row's own. docs/benchmarks.md has the measurements behind each choice here."""
+"""The messages before a row's own. `benchmarks.accuracy` shows what a change here does to a small model.
+
+Examples are chat turns, since inside one message they get far fewer rows right. None is made up from the schema's
+choices: that helps extraction, but makes the model forget what it knows.
+"""
 
 import json
 from typing import Any
@@ -92,6 +96,7 @@ def _words(field: Any, root: dict[str, Any], shown: list[Any]) -> str | None:
         words = "one of " + ", ".join(map(_json, choices))
     else:
         words = ""  # The examples show every choice, and a list would draw answers to some of them.
+    # Null is named first, since small models use it too seldom.
     notes = [f"null if not mentioned, else {words}" if nullable else words, field.get("description")]
     return ". ".join(dict.fromkeys(filter(None, [*notes, value.get("description")])))
 
