@@ -1,17 +1,20 @@
 """Plays a reviewer who knows the gold columns: how well do calibration, the order by doubt and the forecast work?
 
-    python -m benchmarks.review FOLDER --store STORE
+    python -m benchmarks.review FOLDER
 
-FOLDER holds restaurants.csv and banking.csv, each with an -examples.csv. The model answers once, greedily. Every
-later run, also in a later call with the same STORE, reuses those rows and has a random order of its own.
-Each figure is a mean over the runs.
+FOLDER holds restaurants.csv and banking.csv, each with an -examples.csv. The model answers once, greedily.
+Each review has a copy of that run, since checks carry over within a store, and a seeded random order of its own.
+Each figure is a mean over the reviews.
 """
 
 import argparse
+import random
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,7 +29,9 @@ from structgen.records import Record
 from structgen.run.host import OwnEngine
 from structgen.run.opened import Run
 from structgen.run.service import Options, Service
-from structgen.settings import load_settings
+from structgen.settings import Settings, load_settings
+from structgen.store import Store
+from structgen.store.brief import Brief
 from structgen.tables import Table, open_table
 
 SAMPLE = 30
@@ -52,7 +57,7 @@ class Reviewer:
 
     def check(self, count: int, order: str) -> None:
         for record in self.review.to_check(count, order):
-            self.review.check(self.review.position(record), self.corrections(record))
+            self.review.check(self.review.position(record), self.corrections(record), **record["to_check"])
 
     def errors(self) -> int:
         return sum(len(self.corrections(record)) for record in self.review.records())
@@ -105,37 +110,43 @@ def play(reviewer: Reviewer, rows: int, fields: int) -> dict[str, float]:
 
 
 @contextmanager
-def new_review(service: Service, job: Job, table: Table, keep: bool) -> Iterator[Run]:
-    with service.start(job, table, Options(label="Benchmark")) as work:
-        for _ in work:
-            pass
-    try:
-        yield service.open(work.id, None, job)
-    finally:
-        if not keep:
-            service.delete(work.id, None)
+def new_review(settings: Settings, run_id: str, job: Job, seed: int) -> Iterator[Run]:
+    with TemporaryDirectory() as folder:
+        shutil.copytree(settings.home, folder, dirs_exist_ok=True)
+        with closing(Store(Path(folder))) as store:
+            stored = store.open(run_id, None)
+            Brief(stored).set_order(random.Random(seed).getrandbits(63), [])
+            yield Run(stored, settings.limits, job)
+
+
+def answer(settings: Settings, job: Job, table: Table) -> str:
+    """The run's id."""
+    with closing(OwnEngine(settings, "local")) as host, closing(Service(settings, host)) as service:
+        with service.start(job, table, Options(label="Benchmark")) as work:
+            for _ in work:
+                pass
+        return work.id
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--store", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--runs", type=int, default=50)
     parser.add_argument("--rows", type=int, default=200, help="at most this many of each table; 60 or more")
     options = parser.parse_args()
-    settings = replace(load_settings(), home=options.store, model=options.model)
     schemas = {"restaurants": QuotedRestaurant, "banking": WORKLOADS["banking"].schema}
 
     results = []
-    with closing(OwnEngine(settings, "local")) as host, closing(Service(settings, host)) as service:
+    with TemporaryDirectory() as home:
+        settings = replace(load_settings(), home=Path(home), model=options.model)
         for name, schema in schemas.items():
             examples = list(open_table(options.folder / f"{name}-examples.csv"))
             job = Job(Recipe(None, WORKLOADS[name].prompt, GREEDY, examples), schema)
             table = open_table(options.folder / f"{name}.csv").head(options.rows)
-            runs = []
+            run_id, runs = answer(settings, job, table), []
             for number in range(options.runs):
-                with new_review(service, job, table, keep=number == 0) as review:
+                with new_review(settings, run_id, job, number) as review:
                     runs.append(play(Reviewer(review, job, table), job.check(table), len(job.fields)))
             results.append({figure: np.mean([run[figure] for run in runs]) for figure in runs[0]})
 
