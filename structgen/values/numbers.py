@@ -86,8 +86,9 @@ def _amount(text: str, start: int, end: int, readings: dict[str, Decimal], mark:
         start, negative = before.start(), bool(before["minus"])
     if after := pattern(_WORD_AFTER).match(text, end):
         word = word_key(after["word"])
-        is_amount = sign or _currency_after(text, after.end())[0]
-        short = _SHORT_MAGNITUDES.get(word, 0) if is_amount and (after.start("word") == end or len(word) > 1) else 0
+        short = _SHORT_MAGNITUDES.get(word, 0) if after.start("word") == end or len(word) > 1 else 0
+        if short and not (sign or _currency_after(text, after.end())[0]):
+            short = 0
         if power := magnitudes().get(word, short):
             end = after.end()
     # German reports write 1,250 Mio. €. But English writes €1,200 and 1,200 EUR, and few amounts have three decimals.
